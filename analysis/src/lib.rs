@@ -3,6 +3,7 @@
 //! Each analysis takes a [`Dataset`] and returns a report. A report's serde form is its JSON, and
 //! its `document` is its layout for a terminal or Markdown. `docs/statistics.md` has the methods.
 
+mod alerts;
 mod changes;
 mod compare;
 mod dataset;
@@ -19,6 +20,7 @@ mod stats;
 mod version;
 pub mod words;
 
+pub use alerts::*;
 pub use changes::*;
 pub use compare::*;
 pub use dataset::{

@@ -11,7 +11,8 @@ use sqlx::{
 use super::{Result, Store, StoreError};
 
 /// Step `n` leads to schema `n + 1`. A released step never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("schema-1.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
 
 pub(super) struct Dialect {
     session: &'static str,

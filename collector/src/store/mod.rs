@@ -5,6 +5,7 @@
 
 use warpwatch_protocol::{DeviceName, InvalidRun, RunId};
 
+mod alerts;
 mod baselines;
 mod connect;
 mod copy;
@@ -18,6 +19,7 @@ mod statuses;
 mod summary;
 mod write;
 
+pub use alerts::Listing;
 pub use baselines::Baseline;
 pub use connect::Location;
 pub use jobs::Assignment;
@@ -54,6 +56,8 @@ pub enum StoreError {
     BaselineExists { name: String },
     #[error("no baseline is named {name:?}")]
     NoBaseline { name: String },
+    #[error("no alert has the id {id:?}")]
+    NoAlert { id: String },
 }
 
 impl From<sqlx::Error> for StoreError {

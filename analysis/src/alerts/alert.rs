@@ -1,0 +1,80 @@
+//! An alert as people see it. Its serde form is the JSON of `alerts --json`.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use warpwatch_protocol::{BenchmarkName, DeviceName};
+
+/// One cause, with all that it affects.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub id: String,
+    pub kind: AlertKind,
+    pub state: AlertState,
+    /// One line, for people.
+    pub summary: String,
+    /// What `compare` said of the device on which it was first seen.
+    pub diagnosis: Option<String>,
+    /// Those affected now. A closed alert lists all that ever were.
+    pub devices: Vec<DeviceName>,
+    pub benchmarks: Vec<BenchmarkName>,
+    pub raised: Timestamp,
+    pub updated: Timestamp,
+    /// The `KEY=VALUE` selectors with which `compare` shows it. Both are empty where there are none.
+    pub base: Vec<String>,
+    pub head: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AlertKind {
+    /// A loss that began with a change of a version or of a label.
+    Regression,
+    /// Any other loss against a board's own past.
+    Step,
+    /// A board that is slower than its peers.
+    Outlier,
+    /// A benchmark that used to give a value.
+    Failure,
+    Silence,
+}
+
+/// An alert only ever moves down this list. All but the last are open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AlertState {
+    Raised,
+    Confirmed,
+    Acknowledged,
+    Closed,
+}
+
+impl Alert {
+    /// False where it is in that state already, or past it.
+    pub fn advance(&mut self, state: AlertState, now: Timestamp) -> bool {
+        let advances = self.state < state;
+        if advances {
+            self.state = state;
+            self.touch(now);
+        }
+        advances
+    }
+
+    /// Collectors' clocks differ, and the changes of one alert must stay in order.
+    pub(super) fn touch(&mut self, now: Timestamp) {
+        self.updated = now.max(self.updated + jiff::SignedDuration::from_millis(1));
+    }
+}
+
+impl fmt::Display for AlertKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl fmt::Display for AlertState {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
