@@ -82,6 +82,9 @@ fn units_are_converted_without_rounding_error() {
         ("7,mJ", 0.007, "J"),
         ("7,MJ", 7e6, "J"),
         ("8,gb/s", 8.0, "gb/s"),
+        ("2,M/s", 2e6, "1/s"),
+        ("2,m/s", 2.0, "m/s"),
+        ("31,t/s", 31.0, "t/s"),
         ("0.91,mAP", 0.91, "mAP"),
     ] {
         let runs = runs(format!("{HEADER}\nd,1,b,{cells}\n"));

@@ -80,7 +80,8 @@ impl Conversion {
                 "bit/s" | "bits/s" => (Unit::BytesPerSecond, 0.125),
                 "flop/s" | "flops" | "flops/s" => (Unit::FlopsPerSecond, 1.0),
                 "hz" if !symbol.starts_with("mH") => (Unit::Hertz, 1.0),
-                "/s" => (Unit::PerSecond, 1.0),
+                // `M/s` is millions, but `m/s` is metres and `t/s` is tokens.
+                "/s" if !symbol.starts_with(['m', 'g', 't', 'p']) => (Unit::PerSecond, 1.0),
                 "1/s" | "fps" | "frames/s" | "it/s" | "items/s" | "ops/s" if step == 0 => {
                     (Unit::PerSecond, 1.0)
                 }
