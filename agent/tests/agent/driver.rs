@@ -34,7 +34,9 @@ fn without_a_gpu_its_benchmarks_are_skipped_and_the_rest_run() {
     for name in ["libcuda.so", "libcuda.so.1"] {
         no_driver.write(name, "");
     }
-    for (agent, reason) in [(no_device, "CUDA_ERROR_NO_DEVICE"), (no_driver, "libcuda.so.1")] {
+    for (agent, reason) in
+        [(no_device, "CUDA_ERROR_NO_DEVICE"), (no_driver, "libcuda.so.1: file too short")]
+    {
         let run = agent.run(THREE).exits(0).only_run();
         assert!(matches!(measurement(&run, WORKING).outcome, Outcome::Skipped(_)));
         assert_fault(&run, WORKING, Code::Unavailable, reason);
@@ -49,6 +51,8 @@ fn without_a_gpu_its_benchmarks_are_skipped_and_the_rest_run() {
 fn a_driver_that_does_not_start_fails_the_gpu_benchmarks() {
     for (agent, code, reason) in [
         (Agent::new().with("STAND_IN_INIT", "803"), Code::Error, "(803)"),
+        // A code of a later release than cudarc is built for.
+        (Agent::new().with("STAND_IN_INIT", "46"), Code::Error, "cuInit gave CUDA error (46)"),
         (Agent::new().with("STAND_IN_FAULT", "crash:cuInit"), Code::Crashed, "SIGABRT"),
     ] {
         let run = agent.run(THREE).exits(1).only_run();
@@ -105,6 +109,14 @@ fn a_fault_in_one_benchmark_costs_only_that_one() {
         assert!(value(&run, WORKING) > 0.0 && value(&run, "cpu.fma.one") > 0.0);
         assert_eq!(agent.spooled(), 1);
     }
+}
+
+#[test]
+fn a_start_up_probe_that_crashes_is_quoted() {
+    let (agent, name) =
+        (Agent::new().with("STAND_IN_FAULT", "crash:fma"), "gpu.startup.first_launch");
+    let run = agent.run(&format!("--only {name}")).exits(1).only_run();
+    assert_fault(&run, name, Code::Crashed, "it last printed: the stand-in gives up");
 }
 
 #[test]

@@ -3,9 +3,11 @@
 use std::{marker::PhantomData, path::PathBuf, ptr};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
-use warpwatch_protocol::{Code, Fault};
 
-use super::library::mapped_file;
+use super::{
+    driver,
+    library::{Library, mapped_file},
+};
 use crate::{Result, error, unavailable};
 
 pub struct Device(sys::CUdevice);
@@ -39,10 +41,10 @@ impl Device {
     pub fn open(index: u32) -> Result<Self> {
         // SAFETY: loading the driver runs only its own initialisers.
         if !unsafe { sys::is_culib_present() } {
-            return Err(Fault::new(
-                Code::Unavailable,
-                "no CUDA driver: libcuda.so.1 was not found",
-            ));
+            // cudarc does not tell why.
+            let fault = Library::first_of("libcuda.so.1", ["libcuda.so.1".into()]).err();
+            let cause = fault.map_or("libcuda.so.1 did not load".into(), |fault| fault.reason);
+            return Err(unavailable(format!("no CUDA driver: {cause}")));
         }
         let (mut count, mut device) = (0, 0);
         // SAFETY: the calls write only the integers that they are given.
@@ -77,13 +79,12 @@ impl Device {
         let mut uuid = sys::CUuuid { bytes: [0; 16] };
         let (mut memory_bytes, mut api) = (0, 0);
         // SAFETY: each call writes one value of the size that it is told or declared with.
-        let entry_point = unsafe {
+        unsafe {
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, self.0))?;
             call!(cuDeviceGetUuid(&mut uuid, self.0))?;
             call!(cuDeviceTotalMem_v2(&mut memory_bytes, self.0))?;
             call!(cuDriverGetVersion(&mut api))?;
-            sys::culib().get::<*const ()>(b"cuInit".as_slice()).map(|symbol| *symbol)
-        };
+        }
         let uuid = format!("{:032x}", u128::from_be_bytes(bytemuck::cast(uuid.bytes)));
         let groups = [&uuid[..8], &uuid[8..12], &uuid[12..16], &uuid[16..20], &uuid[20..]];
         let hertz = |attribute| Ok(f64::from(self.attribute(attribute)?) * 1e3);
@@ -106,7 +107,7 @@ impl Device {
             watchdog: flag(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)?,
             exclusive: flag(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?,
             driver_api: (api as u32 / 1000, api as u32 % 1000 / 10),
-            driver_path: entry_point.ok().and_then(mapped_file),
+            driver_path: mapped_file(driver::symbol("cuInit")? as *const ()),
         })
     }
 

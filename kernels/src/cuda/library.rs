@@ -48,29 +48,47 @@ impl Library {
     pub fn open(files: &Files, search: &Search) -> Result<Self> {
         let stem = files.stem;
         if let Some(path) = search.named {
-            return Self::load(path).map_err(|failure| {
-                let cause = std::error::Error::source(&failure).unwrap_or(&failure);
-                error(format!("cannot load {}: {cause}", path.display()))
-            });
+            return Self::load(path)
+                .map_err(|cause| error(format!("cannot load {}: {cause}", path.display())));
         }
         let usable = files.releases.iter().filter(|(major, _)| *major <= search.driver_major);
         let versioned: Vec<_> = usable.map(|(_, ending)| *ending).collect();
         // The bare name comes last, since it may lead to a release that is too new.
-        [&versioned[..], &[""]]
+        let endings = [&versioned[..], &[""]];
+        let paths = endings
             .into_iter()
             .flat_map(|endings| ["", "/usr/local/cuda/lib64"].map(|folder| (folder, endings)))
             .flat_map(|(folder, endings)| {
                 endings
                     .iter()
                     .map(move |ending| Path::new(folder).join(format!("lib{stem}.so{ending}")))
-            })
-            .find_map(|path| Self::load(&path).ok())
-            .ok_or_else(|| unavailable(format!("lib{stem}.so was not found")))
+            });
+        Self::first_of(&format!("lib{stem}.so"), paths)
     }
 
-    fn load(path: &Path) -> std::result::Result<Self, libloading::Error> {
+    /// A file that is there and does not load, as for want of another library, is not called absent.
+    pub fn first_of(name: &str, paths: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
+        let mut broken = None;
+        for path in paths {
+            let absent = format!("{}: cannot open shared object file: No such", path.display());
+            match Self::load(&path) {
+                Ok(library) => return Ok(library),
+                Err(cause) if cause.starts_with(&absent) => {}
+                Err(cause) => broken = broken.or(Some(cause)),
+            }
+        }
+        Err(unavailable(match broken {
+            Some(cause) => format!("{name} does not load: {cause}"),
+            None => format!("{name} was not found"),
+        }))
+    }
+
+    /// The error is in the loader's words.
+    fn load(path: &Path) -> std::result::Result<Self, String> {
         // SAFETY: loading runs the library's initialisers; the user trusts it by installing it.
-        let library = unsafe { libloading::Library::new(path) }?;
+        let library = unsafe { libloading::Library::new(path) }.map_err(|failure| {
+            std::error::Error::source(&failure).unwrap_or(&failure).to_string()
+        })?;
         Ok(Self(Box::leak(Box::new(library))))
     }
 
@@ -151,9 +169,17 @@ mod tests {
     fn an_absent_library_is_a_skip_but_a_wrong_path_is_a_failure() {
         let files = Files { stem: "absent", releases: &[] };
         let open = |named| Library::open(&files, &Search { named, driver_major: 13 }).err();
-        assert_eq!(open(None).unwrap().code, Code::Unavailable);
+        assert_eq!(open(None), Some(unavailable("libabsent.so was not found")));
         let fault = open(Some(Path::new("/no/such.so"))).unwrap();
         assert_eq!(fault.code, Code::Error);
         assert!(fault.reason.contains("No such file"), "{fault}");
+    }
+
+    #[test]
+    fn a_library_that_is_there_and_does_not_load_says_why() {
+        let empty = tempfile::NamedTempFile::new().unwrap();
+        let paths = ["libabsent.so".into(), empty.path().into()];
+        let reason = format!("it does not load: {}: file too short", empty.path().display());
+        assert_eq!(Library::first_of("it", paths).err(), Some(unavailable(reason)));
     }
 }

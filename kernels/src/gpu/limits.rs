@@ -15,8 +15,9 @@ pub enum Precision {
     Double,
 }
 
-/// FMAs that a multiprocessor finishes in a cycle, from the table of arithmetic throughput in
-/// the CUDA Programming Guide. `None` where products of one architecture differ, or it is unknown.
+/// FMAs that a multiprocessor finishes in a cycle, from the CUDA Programming Guide, the Turing
+/// whitepaper and the CUDA samples' table of cores. `None` where products of one architecture
+/// differ, or it is unknown. These numbers also size the FMA kernels' work.
 pub fn lanes(architecture: (u32, u32), precision: Precision) -> Option<usize> {
     let (half, single, double) = match architecture {
         (5, 3) | (6, 2) => (Some(256), 128, Some(4)),

@@ -100,7 +100,11 @@ fn start_probe(gpu: &Gpu, cache: &Path) -> Result<Probe> {
         .split(|&byte| byte == b'\n')
         .find_map(|line| serde_json::from_slice(line).ok());
     answer.unwrap_or_else(|| {
-        Err(Fault::new(Code::Crashed, format!("the start-up probe ended with {}", output.status)))
+        let printed = String::from_utf8_lossy(&output.stderr);
+        let last = printed.trim_end().lines().next_back();
+        let quote = last.map(|line| format!("; it last printed: {line}")).unwrap_or_default();
+        let reason = format!("the start-up probe ended with {}{quote}", output.status);
+        Err(Fault::new(Code::Crashed, reason))
     })
 }
 
