@@ -23,7 +23,7 @@ pub fn root() -> PathBuf {
 
 pub fn facts(root: &Path) -> Facts {
     facts::collect([
-        ("board", device_tree(root, "model")),
+        ("board", device_tree(root, "model").map(in_usual_words)),
         ("soc", soc(root)),
         ("serial", serial(root)),
         ("l4t", l4t(root)),
@@ -33,6 +33,19 @@ pub fn facts(root: &Path) -> Facts {
 
 pub fn is_jetson(root: &Path) -> bool {
     soc(root).is_some_and(|soc| soc.starts_with("tegra")) || l4t(root).is_some()
+}
+
+/// L4T rewords the Orin kits from release to release, and an upgrade must not pass for other hardware.
+fn in_usual_words(model: String) -> String {
+    const FILLERS: [&str; 7] =
+        ["NVIDIA", "Jetson", "Engineering", "Reference", "Developer", "Kit", "Super"];
+    let words: Vec<_> = model.split_whitespace().filter(|word| !FILLERS.contains(word)).collect();
+    match words[..] {
+        ["AGX", "Orin"] | ["Orin", "NX" | "Nano"] => {
+            format!("NVIDIA Jetson {} Developer Kit", words.join(" "))
+        }
+        _ => model,
+    }
 }
 
 /// The list runs from the board to the chip. Some releases add a family, `tegra23x`, after that.
@@ -81,4 +94,30 @@ pub fn text(path: &Path) -> Option<String> {
     let content = String::from_utf8_lossy(&content);
     let is_padding = |letter: char| matches!(letter, '\0' | '\u{feff}') || letter.is_whitespace();
     Some(content.trim_matches(is_padding).to_owned()).filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kit_has_one_name_in_every_release_and_other_boards_keep_theirs() {
+        for (model, module) in [
+            ("Jetson AGX Orin", "AGX Orin"),
+            ("NVIDIA Jetson AGX Orin Developer Kit", "AGX Orin"),
+            ("NVIDIA Orin NX Developer Kit", "Orin NX"),
+            ("NVIDIA Jetson Orin NX Engineering Reference Developer Kit Super", "Orin NX"),
+            ("NVIDIA Orin Nano Developer Kit", "Orin Nano"),
+            ("NVIDIA Jetson Orin Nano Engineering Reference Developer Kit Super", "Orin Nano"),
+        ] {
+            assert_eq!(
+                in_usual_words(model.into()),
+                format!("NVIDIA Jetson {module} Developer Kit")
+            );
+        }
+        for model in ["NVIDIA Jetson Nano 2GB Developer Kit", "Jetson AGX Orin Industrial", "quill"]
+        {
+            assert_eq!(in_usual_words(model.into()), model);
+        }
+    }
 }

@@ -165,6 +165,9 @@ fn a_collector_that_does_not_answer_is_found_without_a_made_up_result() {
     let (report, message) = doctor_at_broker(&agent, 1, NO_SUBSCRIBER);
     assert_problem(&report, "collector_silent", &["no collector listening", "serve"]);
     assert!(!message.contains("up/result"), "{message}");
+    // A frozen collector is still subscribed.
+    let (report, _) = doctor_at_broker(&agent, 1, 0);
+    assert!(report["notes"].to_string().contains("stores them was not checked"), "{report:#}");
 
     agent.run("--only gpu.startup.init").exits(0);
     let (report, message) = doctor_at_broker(&agent, 1, 0);

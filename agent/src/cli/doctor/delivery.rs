@@ -94,7 +94,8 @@ impl Route {
         match (until(link, wait, is_answer).await, id) {
             (Ok(()), Some(_)) => Ok(format!("The collector at {url} stored a result that waited.")),
             (Ok(()), None) => Ok(format!(
-                "The broker at {url} takes this device's messages. No result waits for a receipt."
+                "The broker at {url} takes this device's messages. Whether a collector stores them \
+                 was not checked, since no result waits. `run` delivers one, and warns if it is not stored."
             )),
             (Err(trouble), _) => Err(Problem::new(
                 Code::CollectorSilent,
