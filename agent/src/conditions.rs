@@ -3,7 +3,10 @@
 //! NVML can hang like the driver, and so can a read of a sensor. The sources therefore live in a
 //! child process, the monitor, which sends what they read to a [`Record`] here.
 
-use std::time::{Duration, Instant};
+use std::{
+    future::pending,
+    time::{Duration, Instant},
+};
 
 use tokio::{
     sync::{oneshot, watch},
@@ -66,16 +69,33 @@ impl Monitor {
     }
 
     /// Waits until every source has reported once, so that short runs have the same facts as long ones.
-    pub async fn settle(&mut self) {
+    pub async fn settle(&self) {
         self.settle_within(FIRST_REPORTS).await;
     }
 
-    pub async fn settle_within(&mut self, patience: Duration) {
-        let mut record = self.record.subscribe();
-        if timeout(patience, record.wait_for(Record::is_settled)).await.is_err() {
+    pub async fn settle_within(&self, patience: Duration) {
+        if timeout(patience, self.until(Record::is_settled)).await.is_err() {
             self.record
                 .send_modify(|record| record.give_up("NVML or a sensor does not answer".into()));
         }
+    }
+
+    /// Completes once this holds for what has been reported.
+    pub async fn until(&self, holds: impl FnMut(&Record) -> bool) {
+        // The only error is that the sender is gone, and this is the sender.
+        let _ = self.record.subscribe().wait_for(holds).await;
+    }
+
+    /// Completes only if the temperature passes the limit, and then with the reason to stop.
+    pub async fn overheating(&self, limit: Option<f32>) -> String {
+        let Some(limit) = limit else { return pending().await };
+        let mut degrees = limit;
+        self.until(|record| {
+            degrees = record.temperature().unwrap_or(limit);
+            degrees > limit
+        })
+        .await;
+        format!("the board reached {degrees} °C; the limit is {limit} °C")
     }
 
     /// Adds temperature, power and energy to a measurement that has just ended with a series of its own.

@@ -30,7 +30,6 @@ mod jobs;
 mod memory;
 mod moment;
 mod schedule;
-mod sensors;
 mod session;
 mod settings;
 mod software;
@@ -134,7 +133,8 @@ impl Daemon {
     }
 
     fn plan(&self, suite: Option<SuiteName>) -> Result<Plan> {
-        Plan::new(&self.config, suite, &self.settings().patterns())
+        let plan = Plan::new(&self.config, suite, &self.settings().patterns())?;
+        Ok(Plan { max_temperature: Some(self.settings().max_temperature.0), ..plan })
     }
 
     fn is_stopping(&self) -> bool {

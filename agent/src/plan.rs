@@ -31,6 +31,8 @@ pub struct Plan {
     pub workloads: Vec<Workload>,
     pub labels: Facts,
     pub timeout: Duration,
+    /// In °C. Above it, the run is stopped.
+    pub max_temperature: Option<f32>,
 }
 
 impl Plan {
@@ -60,6 +62,7 @@ impl Plan {
             benchmarks,
             labels: config.label_facts(),
             timeout: config.timeout.map_or(USUAL_TIMEOUT, Into::into),
+            max_temperature: None,
         })
     }
 
@@ -74,7 +77,7 @@ impl Plan {
     }
 }
 
-fn is_under(name: &str, parent: &str) -> bool {
+pub fn is_under(name: &str, parent: &str) -> bool {
     name.strip_prefix(parent).is_some_and(|rest| rest.starts_with('.'))
 }
 

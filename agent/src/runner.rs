@@ -5,13 +5,16 @@ use std::{mem, path::PathBuf};
 use tokio::time::Instant;
 use tracing::{debug, warn};
 use warpwatch_kernels::{Benchmark, Processor};
-use warpwatch_protocol::{Code, Facts, Fault, Layer, Measurement, Outcome, Run, limits};
+use warpwatch_protocol::{
+    Code, Facts, Fault, InvalidRun, Layer, Measurement, Outcome, Run, limits,
+    wire::{self, WireError},
+};
 
 use crate::{
     child::Stuck,
     conditions::{CpuLoad, Monitor, OwnUse},
     durable, facts,
-    plan::Plan,
+    plan::{Plan, is_under},
     state::State,
     supervisor::Supervisor,
 };
@@ -29,6 +32,14 @@ pub struct Progress<'a> {
     pub doing: &'a str,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Whole,
+    Stopped,
+    /// It passed the plan's temperature limit.
+    Overheated,
+}
+
 impl Runner {
     pub fn of(state: &State) -> Self {
         let stuck_file = state.folder().join("stuck.json");
@@ -36,15 +47,15 @@ impl Runner {
         Self { stuck: stuck.ok().flatten().unwrap_or_default(), stuck_file }
     }
 
-    /// Fills in a run that the state folder has begun. If `stop` completes first, what is left
-    /// fails as `interrupted`, with the reason that `stop` gives.
+    /// Fills in a run that the state folder has begun. If `stop` completes first, or the board
+    /// overheats, what is left fails as `interrupted`, with that reason.
     pub async fn run(
         &mut self,
         plan: &Plan,
         run: &mut Run,
         stop: impl Future<Output = String>,
         progress: impl FnMut(Progress),
-    ) {
+    ) -> Ending {
         let mut pass = Pass {
             plan,
             run,
@@ -54,12 +65,16 @@ impl Runner {
             workload_facts: Facts::new(),
             done: 0,
         };
-        tokio::select! {
-            () = pass.measure(progress) => {}
-            reason = stop => pass.abandon(Fault::new(Code::Interrupted, reason)).await,
+        let cut_short = tokio::select! {
+            heat = pass.measure(progress) => heat.err().map(|reason| (Ending::Overheated, reason)),
+            reason = stop => Some((Ending::Stopped, reason)),
+        };
+        if let Some((_, reason)) = &cut_short {
+            pass.abandon(Fault::new(Code::Interrupted, reason)).await;
         }
         pass.finish().await;
-        self.note(Ok(()));
+        self.save();
+        cut_short.map_or(Ending::Whole, |(ending, _)| ending)
     }
 
     /// Starts the driver in a worker, and measures nothing.
@@ -70,7 +85,7 @@ impl Runner {
             _ = stop => supervisor.kill_worker().await,
         }
         let facts = supervisor.facts;
-        self.note(Ok(()));
+        self.save();
         facts
     }
 
@@ -78,9 +93,14 @@ impl Runner {
         self.stuck.iter().find(|stuck| stuck.is_alive()).map(|stuck| stuck.pid)
     }
 
-    /// Takes in how a child has ended, and leaves word of the stuck ones for the next agent.
+    /// Takes in how a child has ended.
     pub fn note(&mut self, ended: Result<(), Stuck>) {
         self.stuck.extend(ended.err());
+        self.save();
+    }
+
+    /// Leaves word of the stuck children for the next agent.
+    fn save(&mut self) {
         self.stuck.retain(Stuck::is_alive);
         if !self.stuck.is_empty()
             && let Err(error) = durable::write_json(&self.stuck_file, &self.stuck)
@@ -109,7 +129,8 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    async fn measure(&mut self, mut progress: impl FnMut(Progress)) {
+    /// The error tells how hot the board became.
+    async fn measure(&mut self, mut progress: impl FnMut(Progress)) -> Result<(), String> {
         let Self { plan, run, supervisor, monitor, workload_facts, done, .. } = self;
         // Also when no benchmark needs the GPU: its facts tell which history the run belongs to.
         progress(Progress { done: 0, doing: "starting the driver" });
@@ -117,31 +138,37 @@ impl Pass<'_> {
             debug!("{fault}");
         }
         // No sooner, because NVML would warm the driver whose cold start was just timed.
-        let monitor = monitor.insert(Monitor::start(supervisor.facts.get("gpu_uuid").cloned()));
+        let monitor = &*monitor.insert(Monitor::start(supervisor.facts.get("gpu_uuid").cloned()));
 
-        for benchmark in &plan.benchmarks {
-            progress(Progress { done: *done, doing: benchmark.name.as_str() });
-            monitor.expect(own_use(benchmark, supervisor));
-            let start = Instant::now();
-            let mut measurement = supervisor.measure(benchmark).await;
-            debug!("{} took {:.3} s", benchmark.name, start.elapsed().as_secs_f64());
-            monitor.annotate(&mut measurement);
-            record(run, measurement);
-            *done += 1;
-        }
-        monitor.expect(at_rest(supervisor));
-        monitor.settle().await;
-        monitor.expect(OwnUse::UNKNOWN);
-        supervisor.dismiss_worker().await;
+        let steps = async {
+            for benchmark in &plan.benchmarks {
+                progress(Progress { done: *done, doing: benchmark.name.as_str() });
+                monitor.expect(own_use(benchmark, supervisor));
+                let start = Instant::now();
+                let mut measurement = supervisor.measure(benchmark).await;
+                debug!("{} took {:.3} s", benchmark.name, start.elapsed().as_secs_f64());
+                monitor.annotate(&mut measurement);
+                record(run, measurement);
+                *done += 1;
+            }
+            monitor.expect(at_rest(supervisor));
+            monitor.settle().await;
+            monitor.expect(OwnUse::UNKNOWN);
+            supervisor.dismiss_worker().await;
 
-        for workload in &plan.workloads {
-            progress(Progress { done: *done, doing: workload.name().as_str() });
-            let start = Instant::now();
-            let (measurements, facts) = workload.measure(supervisor, plan.timeout).await;
-            monitor.note_energy(&measurements[0], start.into_std());
-            measurements.into_iter().for_each(|measurement| record(run, measurement));
-            workload_facts.extend(facts);
-            *done += 1;
+            for workload in &plan.workloads {
+                progress(Progress { done: *done, doing: workload.name().as_str() });
+                let start = Instant::now();
+                let (measurements, facts) = workload.measure(supervisor, plan.timeout).await;
+                monitor.note_energy(&measurements[0], start.into_std());
+                measurements.into_iter().for_each(|measurement| record(run, measurement));
+                workload_facts.extend(facts);
+                *done += 1;
+            }
+        };
+        tokio::select! {
+            () = steps => Ok(()),
+            reason = monitor.overheating(plan.max_temperature) => Err(reason),
         }
     }
 
@@ -155,6 +182,9 @@ impl Pass<'_> {
         if let Some(monitor) = self.monitor {
             let (record, ended) = monitor.finish().await;
             self.supervisor.note(ended);
+            if let Some(breakdown) = &record.gaps.breakdown {
+                warn!("{breakdown}, so some conditions are not recorded");
+            }
             // The time of a command that was killed is counted nowhere, and would pass for another's.
             let mut faults = self.run.measurements.iter().filter_map(Measurement::fault);
             let killed =
@@ -177,6 +207,7 @@ impl Pass<'_> {
             }
         }
         self.run.facts = facts;
+        make_room(self.run, self.plan);
     }
 }
 
@@ -202,4 +233,25 @@ fn record(run: &mut Run, measurement: Measurement) {
         (measurement.size, measurement.details, measurement.series) = Default::default();
     }
     run.measurements.splice(..0, earlier);
+}
+
+/// A run that no message could hold would never be spooled. The last commands that printed
+/// values fail in its place.
+fn make_room(run: &mut Run, plan: &Plan) {
+    for workload in plan.workloads.iter().rev() {
+        let Err(
+            excess @ (WireError::TooLarge { .. } | WireError::Invalid(InvalidRun::TooMany { .. })),
+        ) = wire::encode(run)
+        else {
+            return;
+        };
+        let (name, before) = (workload.name(), run.measurements.len());
+        run.measurements.retain(|one| !is_under(one.benchmark.as_str(), name.as_str()));
+        if run.measurements.len() < before
+            && let Some(own) = run.measurements.iter_mut().find(|one| one.benchmark == *name)
+        {
+            let reason = format!("the run has no room for its values: {excess}");
+            *own = workload.unmeasured(Fault::new(Code::Error, reason));
+        }
+    }
 }

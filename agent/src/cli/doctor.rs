@@ -107,7 +107,7 @@ async fn examine(args: Args) -> Result<Report> {
 
     let driver = driver::Trial::make(&config).await?;
     let gpu_uuid = driver.facts.get("gpu_uuid").cloned();
-    let mut monitor = Monitor::of(Target { root: root.clone(), gpu_uuid });
+    let monitor = Monitor::of(Target { root: root.clone(), gpu_uuid });
     monitor.settle_within(args.timeout.into()).await;
     let record = monitor.finish().await.0;
     let gaps = record.gaps.clone();

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tracing::{debug, warn};
+use tracing::debug;
 use warpwatch_protocol::{Facts, Measurement, Reading, Series, Unit};
 
 use super::{
@@ -102,14 +102,34 @@ impl Record {
         }
     }
 
-    pub(super) fn is_settled(&self) -> bool {
-        self.silent_sources == 0
+    /// Every source has reported, or there is no use in waiting for the rest.
+    pub fn is_settled(&self) -> bool {
+        self.silent_sources == 0 || self.gaps.breakdown.is_some()
     }
 
     pub(super) fn give_up(&mut self, breakdown: String) {
-        warn!("{breakdown}, so some conditions are not recorded");
         self.gaps.breakdown = Some(breakdown);
-        self.silent_sources = 0;
+    }
+
+    /// The GPU's latest, or the CPU's once it is clear that the GPU gives none. A desktop's CPU is
+    /// built to run at its limit, and a board's shares its chip with a GPU whose sensor may be off.
+    pub fn temperature(&self) -> Option<f32> {
+        let latest = |sensor| self.values(sensor).next_back();
+        latest("gpu_temperature").or(latest("cpu_temperature").filter(|_| self.silent_sources == 0))
+    }
+
+    /// The mean so far in percent, and of how many samples.
+    pub fn gpu_load(&self) -> Option<(f32, usize)> {
+        let loads = self.values("gpu_load");
+        Some((reading(Quantity::Percent, loads.clone())?.mean, loads.count()))
+    }
+
+    fn values(&self, sensor: &str) -> impl DoubleEndedIterator<Item = f32> + Clone {
+        self.sensors
+            .get(sensor)
+            .into_iter()
+            .flat_map(|(_, samples)| samples)
+            .map(|&(_, value)| value)
     }
 
     pub(super) fn expect(&mut self, own: OwnUse, now: Instant) {
@@ -226,54 +246,4 @@ fn reading(unit: impl Into<Unit>, values: impl Iterator<Item = f32> + Clone) -> 
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const RESTING: OwnUse = OwnUse { processes: Some(1), working: false };
-    const WORKING: OwnUse = OwnUse { working: true, ..RESTING };
-
-    /// Samples of process count and load, four a second.
-    fn disturbed(samples: &[(OwnUse, usize, f64)]) -> bool {
-        let (mut record, mut now) = (Record::new(0), Instant::now());
-        for &(own, processes, load) in samples {
-            record.expect(own, now);
-            now += Duration::from_millis(250);
-            let mut sample = Sample { gpu_processes: Some(processes), ..Sample::default() };
-            sample.add("gpu_load", Quantity::Percent, Some(load));
-            record.add(Report::Next(sample), now);
-        }
-        record.conclude(None).0.contains_key("disturbed")
-    }
-
-    #[test]
-    fn our_own_processes_and_load_disturb_nothing() {
-        let probe = (OwnUse::UNKNOWN, 2, 100.0);
-        assert!(!disturbed(&[(WORKING, 1, 100.0), probe, probe, (WORKING, 2, 100.0)]));
-        let lingering = [(RESTING, 1, 100.0); 4];
-        assert!(!disturbed(&[&lingering[..], &[(RESTING, 1, 3.0); 4]].concat()));
-    }
-
-    #[test]
-    fn another_process_is_noticed_by_count_or_by_its_load() {
-        assert!(disturbed(&[(WORKING, 2, 100.0)]));
-        assert!(disturbed(&[(WORKING, 1, 100.0), (WORKING, 2, 100.0), (WORKING, 2, 100.0)]));
-        assert!(disturbed(&[(RESTING, 0, 90.0); 6]));
-    }
-
-    #[test]
-    fn a_series_covers_the_same_time_as_the_measurement() {
-        let (mut record, start) = (Record::new(0), Instant::now());
-        // Two seconds of set-up, three of load, and a sensor that misses the last of them.
-        for (milliseconds, degrees) in [(500, 30.0), (2250, 40.0), (2750, 50.0), (3600, 60.0)] {
-            let mut sample = Sample::default();
-            sample.add("gpu_temperature", Quantity::Celsius, Some(degrees));
-            record.add(Report::Next(sample), start + Duration::from_millis(milliseconds));
-        }
-        let own =
-            Series { name: "rate".into(), unit: Unit::Hertz, step: 1.0, values: vec![0.0; 3] };
-        let beside = record.series_beside(&own, start + Duration::from_secs(5));
-        let unit = Quantity::Celsius.into();
-        let values = vec![45.0, 60.0, 60.0];
-        assert_eq!(beside, [Series { name: "temperature".into(), unit, step: 1.0, values }]);
-    }
-}
+mod tests;

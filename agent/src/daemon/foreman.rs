@@ -84,8 +84,8 @@ impl<'a> Foreman<'a> {
     fn tell_jobs(&self, obstacle: Option<String>) -> Option<Duration> {
         self.daemon.next_job()?;
         let waiting = self.daemon.jobs.borrow().waiting.clone();
-        for (job, obstacle) in waiting.iter().zip(obstacle.iter().cycle()) {
-            self.daemon.describe_job(&job.id, obstacle.clone());
+        if let Some(obstacle) = obstacle {
+            waiting.iter().for_each(|job| self.daemon.describe_job(&job.id, obstacle.clone()));
         }
         Some(waiting.iter().map(|job| job.deadline).min()?.saturating_sub(Moment::now().uptime))
     }

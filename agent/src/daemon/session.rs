@@ -1,20 +1,27 @@
 //! Runs in a row, between one before hook and one after hook.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
-use tokio::sync::Notify;
+use tokio::time::timeout;
 use tracing::info;
 use warpwatch_protocol::{Code, FactKind, Fault, JobProgress, JobState, Outcome, Presence, Run};
 
-use super::{Daemon, jobs::Accepted, moment::Moment, schedule::Due, sensors::Sensors};
+use super::{Daemon, jobs::Accepted, moment::Moment, schedule::Due};
 use crate::{
+    conditions::{Monitor, Record},
     facts,
     machine::{TURN_IS_TAKEN, Turn},
     plan::Plan,
-    runner::{Progress, Runner, is_sound},
+    runner::{Ending, Progress, Runner, is_sound},
 };
 
 /// An application that was just paused may take a moment to leave the GPU.
 const LOOKS_AFTER_HOOK: usize = 3;
+/// A second's worth: a Jetson reports the load of an instant.
+const LOAD_SAMPLES: usize = 5;
+/// Sensors that hang hold up no run, which will tell of them.
+const SENSOR_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Session<'a> {
     pub daemon: &'a Daemon,
@@ -66,10 +73,6 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn sensors(&self) -> Sensors {
-        Sensors::of(self.daemon.memory.borrow().facts.get("gpu_uuid").cloned())
-    }
-
     async fn check_board(&mut self, for_load: bool) -> Result<()> {
         let settings = self.daemon.settings();
         let (most_load, most_degrees) = (settings.max_gpu_load.0, settings.max_start_temperature.0);
@@ -77,16 +80,21 @@ impl Session<'_> {
         if let Some(pid) = self.runner.stuck_process() {
             bail!("the worker {pid} is stuck in the driver and cannot be killed; a reboot ends it");
         }
-        let mut sensors = self.sensors();
+        let monitor = Monitor::start(self.daemon.memory.borrow().facts.get("gpu_uuid").cloned());
+        let is_enough = |record: &Record| {
+            let is_brief = record.gpu_load().is_some_and(|(_, samples)| samples < LOAD_SAMPLES);
+            record.is_settled() && !(for_load && is_brief)
+        };
         tokio::select! {
-            () = sensors.look(for_load) => {}
+            _ = timeout(SENSOR_PATIENCE, monitor.until(is_enough)) => {}
             reason = self.daemon.stopping() => bail!(reason),
         }
-        self.runner.note(sensors.close().await);
+        let (record, ended) = monitor.finish().await;
+        self.runner.note(ended);
         // Without the reading, so that the status does not change with every look.
-        let is_hot = sensors.temperature().is_some_and(|degrees| degrees > most_degrees);
+        let is_hot = record.temperature().is_some_and(|degrees| degrees > most_degrees);
         ensure!(!is_hot, "the board is hotter than {most_degrees} °C");
-        let is_busy = for_load && sensors.gpu_load().is_some_and(|load| load > most_load);
+        let is_busy = for_load && record.gpu_load().is_some_and(|(load, _)| load > most_load);
         ensure!(!is_busy, "the GPU is more than {most_load}% busy");
         Ok(())
     }
@@ -105,8 +113,7 @@ impl Session<'_> {
         let daemon = self.daemon;
         let mut run = self.begin()?;
         daemon.show(Presence::Running, None);
-        let overheated = self.fill_in(&mut run).await;
-        let is_whole = !overheated && !daemon.is_stopping();
+        let ending = self.fill_in(&mut run).await;
         let number = run.sequence.unwrap_or_default();
         let trouble = trouble(&run);
         info!("run {number} has ended: {}", trouble.as_deref().unwrap_or("nothing failed"));
@@ -127,9 +134,9 @@ impl Session<'_> {
                 info!("the run found other software; runs to make: {}", settings.repeat);
                 schedule.owed = settings.repeat.get();
             }
-            if overheated {
+            if ending == Ending::Overheated {
                 schedule.set_back("a run overheated the board", now.clone());
-            } else if is_whole {
+            } else if ending == Ending::Whole {
                 schedule.end_rest();
                 if self.job.is_none() {
                     schedule.advance(settings, now.clone());
@@ -174,36 +181,14 @@ impl Session<'_> {
         Ok(run)
     }
 
-    /// True when the run was stopped at the temperature limit.
-    async fn fill_in(&mut self, run: &mut Run) -> bool {
-        let (daemon, plan, mut sensors) = (self.daemon, self.plan, self.sensors());
-        let limit = daemon.settings().max_temperature.0;
-        let (driver_started, mut reports, mut overheated) = (Notify::new(), 0, false);
-        let overheating = async {
-            // No sooner, because NVML would warm the driver whose cold start is being timed.
-            driver_started.notified().await;
-            let degrees = sensors.overheating(limit).await;
-            overheated = true;
-            format!("the board reached {degrees} °C; the limit is {limit} °C")
-        };
-        let stop = async {
-            tokio::select! {
-                reason = overheating => reason,
-                reason = daemon.stopping() => reason,
-            }
-        };
+    async fn fill_in(&mut self, run: &mut Run) -> Ending {
+        let (daemon, plan) = (self.daemon, self.plan);
         let report = |Progress { done, doing }: Progress| {
-            reports += 1;
-            if reports == 2 {
-                driver_started.notify_one();
-            }
             if let Some(job) = &self.job {
                 daemon.describe_job(&job.id, format!("{doing} ({} of {})", done + 1, plan.steps()));
             }
         };
-        self.runner.run(plan, run, stop, report).await;
-        self.runner.note(sensors.close().await);
-        overheated
+        self.runner.run(plan, run, daemon.stopping(), report).await
     }
 }
 

@@ -100,6 +100,24 @@ fn much_output_and_long_lines_do_not_block_a_command() {
 }
 
 #[test]
+fn values_past_the_size_of_a_message_fail_their_commands_and_the_run_is_kept() {
+    // Each prints about 40 kB.
+    let script = r#"printf '{"name": "%0128d", "value": 1, "unit": "%0128d", "size": "%0128d"}\n' $(seq 300)"#;
+    let more =
+        ('b'..='h').map(|name| format!("[[commands]]\nname = '{name}'\nargs = ['sh', 'a.sh']\n"));
+    let agent = scripted(
+        script,
+        &(String::from_iter(more) + "[[commands]]\nname = 'quiet'\nargs = ['true']"),
+    );
+    let run = agent.run(OWN).exits(1).only_run();
+    assert!(value(&run, "app.f") > 0.0 && value(&run, "app.quiet") > 0.0);
+    for name in ["app.g", "app.h"] {
+        assert_fault(&run, name, Code::Error, "the run has no room for its values");
+    }
+    assert_eq!((run.measurements.len(), agent.spooled()), (6 * 101 + 3, 1));
+}
+
+#[test]
 fn the_libraries_that_a_short_lived_child_loads_are_recorded_in_full() {
     let agent = scripted(
         "./load libcublas.so.10 site/nvidia/cudnn/lib/libcudnn.so.9; true",
