@@ -10,9 +10,9 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use warpwatch_kernels::Settings;
-use warpwatch_protocol::{DeviceName, FactName, Facts};
+use warpwatch_protocol::{BrokerUrl, DeviceName, FactName, Facts};
 
-use crate::{daemon, identity, link::BrokerUrl, workload::Workload};
+use crate::{daemon, identity, workload::Workload};
 
 mod values;
 

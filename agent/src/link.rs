@@ -16,13 +16,13 @@ use rumqttc::{
     },
 };
 use tokio::{sync::mpsc, task::JoinHandle, time};
-use warpwatch_protocol::{InstallationId, Topic, limits::MESSAGE_BYTES};
+use warpwatch_protocol::{BrokerUrl, InstallationId, Topic, limits::MESSAGE_BYTES};
 
 use crate::backoff::Backoff;
 
 mod broker;
 
-pub use broker::{Broker, BrokerUrl, credentials_digest};
+pub use broker::{Broker, credentials_digest};
 
 /// Packets that may be queued, and packets that may await the broker's acknowledgement.
 /// Left to itself, the client keeps a table for 65,535, which takes megabytes.
@@ -93,7 +93,7 @@ impl Link {
     ) -> Self {
         let url = broker.url.clone();
         let mut options =
-            MqttOptions::new(format!("warpwatch-{installation}"), &url.host, url.port);
+            MqttOptions::new(format!("warpwatch-{installation}"), url.host(), url.port());
         options
             .set_clean_start(true)
             .set_keep_alive(Duration::from_secs(60))

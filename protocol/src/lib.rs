@@ -2,6 +2,7 @@
 //!
 //! The serde form of [`Run`] is the JSON of `run --json`. The binary form is in [`wire`].
 
+mod broker;
 mod conversion;
 mod fact;
 mod job;
@@ -14,6 +15,7 @@ mod topic;
 mod unit;
 pub mod wire;
 
+pub use broker::{BrokerUrl, BrokerUrlError};
 pub use conversion::Conversion;
 pub use fact::{FactKind, Facts};
 pub use job::{Job, JobId, JobProgress, JobState};

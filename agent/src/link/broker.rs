@@ -1,75 +1,19 @@
 //! Where the broker is, and how the agent proves who it is.
 
 use std::{
-    fmt, fs,
+    fs,
     path::{Path, PathBuf},
-    str::FromStr,
     sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use rustls::{
     ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use serde::Deserialize;
+use warpwatch_protocol::BrokerUrl;
 
 use crate::config::Config;
-
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct BrokerUrl {
-    secure: bool,
-    pub(super) host: String,
-    pub(super) port: u16,
-}
-
-/// No error quotes the text, which may hold a password.
-impl FromStr for BrokerUrl {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        ensure!(
-            !text.contains('@'),
-            "a broker's URL takes no user or password; give a username and a password file"
-        );
-        let (scheme, address) = text.trim().split_once("://").unwrap_or_default();
-        let (secure, usual_port) = match scheme.to_ascii_lowercase().as_str() {
-            "mqtt" => (false, 1883),
-            "mqtts" => (true, 8883),
-            _ => bail!("a broker's URL is mqtt://HOST:PORT or mqtts://HOST:PORT"),
-        };
-        let address = address.trim_end_matches('/');
-        let (host, port) = match address.rsplit_once(':').filter(|_| !address.ends_with(']')) {
-            Some((host, port)) => (host, port.parse().unwrap_or(0)),
-            None => (address, usual_port),
-        };
-        ensure!(port != 0, "the broker's port is not a number from 1 to 65535");
-        let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-        let host = bracketed.unwrap_or(host);
-        ensure!(ServerName::try_from(host).is_ok(), "the broker's host is not a name or address");
-        Ok(Self { secure, host: host.into(), port })
-    }
-}
-
-impl TryFrom<String> for BrokerUrl {
-    type Error = anyhow::Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for BrokerUrl {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { secure, host, port } = self;
-        let scheme = if *secure { "mqtts" } else { "mqtt" };
-        match host.contains(':') {
-            true => write!(formatter, "{scheme}://[{host}]:{port}"),
-            false => write!(formatter, "{scheme}://{host}:{port}"),
-        }
-    }
-}
 
 /// All that a connection needs, read and checked before anything is measured.
 pub struct Broker {
@@ -95,10 +39,10 @@ impl Broker {
                 _ => bail!("a client certificate needs both cert and key"),
             };
         ensure!(
-            url.secure || (ca.is_none() && identity.is_none()),
+            url.is_secure() || (ca.is_none() && identity.is_none()),
             "certificates are given, but {url} is not encrypted; write mqtts://"
         );
-        let tls = url.secure.then(|| tls(ca.as_deref(), identity)).transpose()?;
+        let tls = url.is_secure().then(|| tls(ca.as_deref(), identity)).transpose()?;
         Ok(Some(Self { url, login: login(config)?, tls }))
     }
 }
@@ -134,7 +78,7 @@ fn login(config: &Config) -> Result<Option<Login>> {
 fn tls(ca: Option<&Path>, identity: Option<(PathBuf, PathBuf)>) -> Result<Arc<ClientConfig>> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match ca {
-        Some(path) => certificates(path)?,
+        Some(path) => pem::<CertificateDer>(path, "certificate")?,
         None => rustls_native_certs::load_native_certs().certs,
     });
     ensure!(!roots.is_empty(), "there is no usable certificate authority; name one with --ca");
@@ -144,19 +88,21 @@ fn tls(ca: Option<&Path>, identity: Option<(PathBuf, PathBuf)>) -> Result<Arc<Cl
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
     let Some((cert, key)) = identity else { return Ok(builder.with_no_client_auth().into()) };
-    let secret = PrivateKeyDer::from_pem_file(&key)
-        .with_context(|| format!("cannot read an unencrypted PEM key from {}", key.display()))?;
+    let secret = pem::<PrivateKeyDer>(&key, "key that is unencrypted")?.remove(0);
     let config = builder
-        .with_client_auth_cert(certificates(&cert)?, secret)
+        .with_client_auth_cert(pem(&cert, "certificate")?, secret)
         .with_context(|| format!("cannot use {} with {}", cert.display(), key.display()))?;
     Ok(config.into())
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
-        .with_context(|| format!("cannot read certificates from {}", path.display()))?;
-    ensure!(!found.is_empty(), "{} holds no PEM certificate", path.display());
+/// One item or more.
+fn pem<T: PemObject>(path: &Path, what: &str) -> Result<Vec<T>> {
+    let cannot = || format!("cannot read {}", path.display());
+    let content = fs::read(path).with_context(cannot)?;
+    let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
+    let found: Vec<_> =
+        T::pem_slice_iter(content).collect::<Result<_, _>>().with_context(cannot)?;
+    ensure!(!found.is_empty(), "{} holds no PEM {what}", path.display());
     Ok(found)
 }
 
@@ -165,30 +111,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn urls_get_their_usual_ports() {
-        for (text, full) in [
-            ("mqtt://localhost", "mqtt://localhost:1883"),
-            ("MQTTS://localhost/", "mqtts://localhost:8883"),
-            ("mqtt://127.0.0.1:41883", "mqtt://127.0.0.1:41883"),
-            ("mqtt://[::1]", "mqtt://[::1]:1883"),
-            ("mqtts://[::1]:1", "mqtts://[::1]:1"),
-        ] {
-            assert_eq!(text.parse::<BrokerUrl>().unwrap().to_string(), full);
-        }
-    }
-
-    #[test]
-    fn a_bad_url_is_refused_without_being_quoted() {
-        for (text, cause) in [
-            ("localhost:1883", "mqtt://HOST:PORT"),
-            ("http://localhost", "mqtt://HOST:PORT"),
-            ("mqtt://", "host"),
-            ("mqtt://localhost/secret", "host"),
-            ("mqtt://localhost:65536", "port"),
-            ("mqtt://me:secret@localhost", "password file"),
-        ] {
-            let error = text.parse::<BrokerUrl>().unwrap_err().to_string();
-            assert!(error.contains(cause) && !error.contains("secret"), "{text}: {error}");
-        }
+    fn a_certificate_is_read_however_it_was_saved() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = "\u{feff}-----BEGIN CERTIFICATE-----\r\nAQID\r\n-----END CERTIFICATE-----\r\n";
+        fs::write(&file, text).unwrap();
+        let found: Vec<CertificateDer> = pem(file.path(), "certificate").unwrap();
+        assert_eq!(found, [vec![1, 2, 3].into()]);
     }
 }

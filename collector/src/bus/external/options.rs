@@ -6,14 +6,14 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rumqttc::v5::mqttbytes::v5::Login;
 use rustls::{
     ClientConfig, RootCertStore,
     crypto::aws_lc_rs::default_provider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use url::Url;
+use warpwatch_protocol::BrokerUrl;
 
 use crate::trust::{random_text, read_secret};
 
@@ -49,36 +49,24 @@ pub struct Options {
 
 /// The options, with every file read.
 pub(super) struct Endpoint {
-    pub url: Url,
-    pub host: String,
-    pub port: u16,
+    pub url: BrokerUrl,
     pub tls: Option<Arc<ClientConfig>>,
     pub client_id: String,
     pub login: Option<Login>,
 }
 
 impl Options {
-    /// No error quotes a bad URL, which may hold a password.
     pub(super) fn read(&self) -> Result<Endpoint> {
-        const FORM: &str = "--broker is mqtt://HOST:PORT or mqtts://HOST:PORT";
-        let url = Url::parse(self.broker.as_deref().unwrap_or_default()).context(FORM)?;
+        let url: BrokerUrl =
+            self.broker.as_deref().unwrap_or_default().parse().context("--broker")?;
         ensure!(
-            !url.authority().contains('@'),
-            "--broker takes no user or password: give --username and --password-file"
+            url.is_secure()
+                || [&self.credentials, &self.ca, &self.cert].into_iter().all(Option::is_none),
+            "certificates are given, but {url} is not encrypted: write mqtts://"
         );
-        let host = url.host_str().context(FORM)?.trim_matches(['[', ']']);
-        let (usual_port, tls) = match url.scheme() {
-            "mqtts" => (8883, Some(self.tls()?.into())),
-            "mqtt" if self.credentials.is_some() || self.ca.is_some() || self.cert.is_some() => {
-                bail!("certificates are given, but {url} is not encrypted: write mqtts://")
-            }
-            "mqtt" => (1883, None),
-            _ => bail!(FORM),
-        };
+        let tls = url.is_secure().then(|| self.tls().map(Arc::new)).transpose()?;
         let password = self.password_file.as_deref().map(read_secret).transpose()?;
         Ok(Endpoint {
-            host: host.into(),
-            port: url.port().unwrap_or(usual_port),
             tls,
             client_id: format!("warpwatch-collector-{}", random_text()?),
             login: self
@@ -98,6 +86,7 @@ impl Options {
             Some(path) => pem::<CertificateDer>(&path, "certificate")?,
             None => rustls_native_certs::load_native_certs().certs,
         });
+        ensure!(!roots.is_empty(), "there is no usable certificate authority; name one with --ca");
         let builder = ClientConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);

@@ -80,10 +80,10 @@ pub(super) async fn run(
 }
 
 async fn connect(endpoint: &Endpoint) -> Result<impl AsyncRead + AsyncWrite + use<>> {
-    let socket = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
+    let socket = TcpStream::connect((endpoint.url.host(), endpoint.url.port())).await?;
     socket.set_nodelay(true)?;
     let Some(config) = &endpoint.tls else { return Ok(Either::Left(socket)) };
-    let name = endpoint.host.clone().try_into()?;
+    let name = endpoint.url.host().to_owned().try_into()?;
     Ok(Either::Right(TlsConnector::from(Arc::clone(config)).connect(name, socket).await?))
 }
 
