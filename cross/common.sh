@@ -52,3 +52,12 @@ use_toolchain() {
 glibc_of() {
   readelf --version-info --wide "$1" | sed -n 's/.*Name: GLIBC_\([0-9.]*\).*/\1/p' | sort -V | tail -1
 }
+
+# completion_file bash|zsh|fish PROGRAM: where Debian's shell looks, from the root.
+completion_file() {
+  case $1 in
+  bash) echo "usr/share/bash-completion/completions/$2" ;;
+  zsh) echo "usr/share/zsh/vendor-completions/_$2" ;;
+  fish) echo "usr/share/fish/vendor_completions.d/$2.fish" ;;
+  esac
+}

@@ -12,6 +12,7 @@ use tracing::Level;
 
 use crate::{child::Parent, conditions::source, terminal, worker};
 
+mod completions;
 mod daemon;
 mod doctor;
 mod flush;
@@ -41,6 +42,8 @@ enum Command {
     Daemon(Box<daemon::Args>),
     /// Show every benchmark
     List(list::Args),
+    /// Print the script that completes this program's commands in a shell
+    Completions(completions::Args),
     #[command(name = worker::SUBCOMMAND, hide = true)]
     Worker,
     #[command(name = worker::PROBE_SUBCOMMAND, hide = true)]
@@ -78,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => block_on(doctor::execute(*args)),
         Command::Daemon(args) => block_on(daemon::execute(*args)),
         Command::List(args) => list::execute(args),
+        Command::Completions(args) => completions::execute(args),
         Command::Monitor => serve(source::serve),
         Command::Worker => serve(worker::serve),
         Command::StartupProbe => Ok(warpwatch_kernels::run_startup_probe()),

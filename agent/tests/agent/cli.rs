@@ -1,5 +1,7 @@
 //! The command line's contract.
 
+use std::process::Command;
+
 use crate::support::*;
 
 #[test]
@@ -72,4 +74,26 @@ fn list_shows_the_suite_without_touching_the_driver() {
     for benchmark in warpwatch_kernels::catalogue(&Default::default()) {
         assert!(listed.contains(&format!("\n{} ", benchmark.name)), "{}", benchmark.name);
     }
+}
+
+#[test]
+fn completions_offer_the_commands_of_users_and_their_flags() {
+    let agent = Agent::new();
+    for shell in ["bash", "zsh", "fish"] {
+        let script = agent.call(&format!("completions {shell}")).exits(0).stdout;
+        assert!(
+            ["doctor", "keep-ptx", "verbose"].iter().all(|word| script.contains(word)),
+            "{script}"
+        );
+        assert!(!script.contains("startup-probe"), "{script}");
+    }
+    assert!(agent.call("completions csh").exits(2).stderr.contains("bash"));
+}
+
+#[test]
+fn bash_completes_a_subcommands_flag() {
+    let script = Agent::new().call("completions bash").exits(0).stdout;
+    let tab = "COMP_WORDS=(agent run --sui) COMP_CWORD=2; _warpwatch__agent agent --sui run";
+    let line = format!("{script}{tab}; echo ${{COMPREPLY[*]}}");
+    assert_eq!(Command::new("bash").args(["-c", &line]).output().unwrap().stdout, b"--suite\n");
 }

@@ -1,0 +1,29 @@
+//! `completions`: the script that completes commands and flags in a shell.
+
+use std::process::ExitCode;
+
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+
+use super::{Cli, Exit, print};
+
+#[derive(clap::Args)]
+pub struct Args {
+    shell: Shell,
+}
+
+pub fn execute(args: Args) -> Exit {
+    const NAME: &str = env!("CARGO_PKG_NAME");
+    let all = Cli::command();
+    // clap_complete would offer the hidden subcommands too.
+    let mut shown = Command::new(NAME)
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(all.get_arguments())
+        .subcommands(all.get_subcommands().filter(|one| !one.is_hide_set()));
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut shown, NAME, &mut script);
+    // For bash, clap_complete 4.6 spells the hyphen in a program's name in two ways that must agree.
+    let script = String::from_utf8(script)?.replace("warpwatch__subcmd__agent", "warpwatch__agent");
+    print(script.trim_end())?;
+    Ok(ExitCode::SUCCESS)
+}
