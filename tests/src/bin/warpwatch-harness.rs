@@ -64,7 +64,7 @@ impl Command {
             Self::Faults { results, kills, seed } => {
                 let outcome = faults::run(setup, results, kills, seed);
                 println!("  {outcome:?}");
-                outcome.lost + outcome.stored_twice == 0
+                outcome.audit == faults::Audit::default()
             }
             Self::Fleet { devices, at_once } => {
                 let ingest = load::fleet(setup, devices, at_once);

@@ -6,7 +6,7 @@ use crc::{CRC_32_ISO_HDLC, Crc};
 use warpwatch_protocol::{Run, wire};
 
 use super::{Setup, Stack, relay::Relay};
-use crate::{Daemon, agent, simulated, wait_until};
+use crate::{Daemon, Site, agent, simulated, wait_until};
 
 const AGENTS: usize = 5;
 
@@ -18,6 +18,11 @@ pub struct Outcome {
     pub cut_links: usize,
     /// Faults that struck while results were on their way. Any other shows nothing.
     pub faults_in_flight: usize,
+    pub audit: Audit,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Audit {
     /// Missing from the database, or there with other content.
     pub lost: usize,
     pub stored_twice: usize,
@@ -83,19 +88,24 @@ pub fn run(setup: Setup, results: usize, kills: usize, seed: u64) -> Outcome {
         }
     }
     deliver_until(&mut devices, 0);
+    Outcome { audit: audit(&stack.site, (0..results).map(result)), ..outcome }
+}
 
+/// Holds the export against what was sent.
+pub fn audit(site: &Site, sent: impl IntoIterator<Item = Run>) -> Audit {
     let mut stored = HashMap::<_, Vec<Run>>::new();
-    for line in stack.site.run("export --format jsonl").success().lines() {
+    for line in site.run("export --format jsonl").success().lines() {
         let run: Run = serde_json::from_str(line).unwrap();
         stored.entry(run.id.clone()).or_default().push(run);
     }
-    for sent in (0..results).map(result) {
+    let mut audit = Audit::default();
+    for sent in sent {
         let copies = stored.remove(&sent.id).unwrap_or_default();
-        outcome.lost += usize::from(!copies.contains(&sent));
-        outcome.stored_twice += usize::from(copies.len() > 1);
+        audit.lost += usize::from(!copies.contains(&sent));
+        audit.stored_twice += usize::from(copies.len() > 1);
     }
     assert!(stored.is_empty(), "runs were stored that no one sent");
-    outcome
+    audit
 }
 
 fn deliver_until(devices: &mut [Device], at_most_waiting: usize) {

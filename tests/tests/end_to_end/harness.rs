@@ -1,13 +1,21 @@
 //! The short forms of the load and fault harness.
 
+use std::fs;
+
+use warpwatch_protocol::Run;
 use warpwatch_tests::{
-    harness::{Setup, faults, load},
-    servers_are_installed,
+    Site,
+    harness::{
+        Setup,
+        faults::{self, Audit},
+        load,
+    },
+    servers_are_installed, simulated,
 };
 
 fn nothing_is_lost(setup: Setup) {
     let outcome = faults::run(setup, 500, 6, 1);
-    assert_eq!((outcome.lost, outcome.stored_twice), (0, 0), "{outcome:?}");
+    assert_eq!(outcome.audit, Audit { lost: 0, stored_twice: 0 }, "{outcome:?}");
     assert!(outcome.faults_in_flight > 0, "{outcome:?}");
 }
 
@@ -21,6 +29,24 @@ fn faults_lose_nothing_on_mosquitto_and_postgres() {
     if servers_are_installed() {
         nothing_is_lost(Setup::External);
     }
+}
+
+#[test]
+fn the_audit_reports_what_is_lost_altered_or_doubled() {
+    let [kept, missing, altered, doubled] = [0, 1, 2, 3].map(|number| simulated::run(0, number));
+    let stored = [
+        kept.clone(),
+        Run { measurements: altered.measurements[1..].into(), ..altered.clone() },
+        doubled.clone(),
+        // The database holds an id once for each device.
+        Run { device: "another".parse().unwrap(), ..doubled.clone() },
+    ];
+    let site = Site::on_sqlite();
+    let lines = stored.map(|run| serde_json::to_string(&run).unwrap());
+    fs::write(site.path("runs.jsonl"), lines.join("\n")).unwrap();
+    site.run("import runs.jsonl").success();
+    let audit = faults::audit(&site, [kept, missing, altered, doubled]);
+    assert_eq!(audit, Audit { lost: 2, stored_twice: 1 });
 }
 
 #[test]
