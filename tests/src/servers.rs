@@ -131,9 +131,7 @@ pub struct Postgres {
 impl Postgres {
     pub fn start() -> Self {
         let (port, folder) = (free_port(), TempDir::new().unwrap());
-        if getuid().is_root() {
-            chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
-        }
+        give_to_postgres(folder.path());
         let options = "--no-sync --auth=trust --username=warpwatch --encoding=UTF8 --no-locale";
         run(Self::command("initdb", &folder).args(options.split(' '))).success();
         Self { process: Self::spawn(port, &folder), port, folder }
@@ -141,6 +139,18 @@ impl Postgres {
 
     pub fn url(&self) -> String {
         format!("postgres://warpwatch@127.0.0.1:{}/postgres", self.port)
+    }
+
+    /// From now on it takes only TLS, with the certificate of a broker's bundle.
+    pub fn require_tls(&mut self, bundle: &Path) {
+        let data = self.folder.path().join("data");
+        for (from, to) in [("cert.pem", "server.crt"), ("key.pem", "server.key")] {
+            fs::copy(bundle.join(from), data.join(to)).unwrap();
+            give_to_postgres(&data.join(to));
+        }
+        fs::write(data.join("postgresql.auto.conf"), "ssl = on\n").unwrap();
+        fs::write(data.join("pg_hba.conf"), "hostssl all all 127.0.0.1/32 trust\n").unwrap();
+        self.restart();
     }
 
     /// As in a crash: nothing is written on the way out, and the next start has to recover.
@@ -168,6 +178,12 @@ impl Postgres {
             command.uid(NOBODY).gid(NOBODY);
         }
         command
+    }
+}
+
+fn give_to_postgres(path: &Path) {
+    if getuid().is_root() {
+        chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
     }
 }
 

@@ -69,3 +69,27 @@ fn both_databases_give_the_same_answers_after_a_move() {
         assert_eq!(backup.run(question).success(), answer, "{question}");
     }
 }
+
+#[test]
+fn postgres_over_tls_is_verified() {
+    if !servers_are_installed() {
+        return;
+    }
+    let (mut postgres, authority) = (Postgres::start(), Site::on_sqlite());
+    authority.run("enroll 127.0.0.1 --role broker --out right").success();
+    authority.run("enroll db.example.org --role broker --out misnamed").success();
+    let [mut verifying, mut unaware] = [(); 2].map(|()| Site::on_postgres(&postgres));
+    let ca = authority.path("right/ca.pem");
+    verifying.db += &format!("?sslmode=verify-full&sslrootcert={}", ca.display());
+    unaware.db += "?sslmode=verify-full";
+
+    verifying.run("devices").refused("server does not support TLS");
+    postgres.require_tls(&authority.path("misnamed"));
+    verifying.run("devices").refused("certificate not valid for name");
+    postgres.require_tls(&authority.path("right"));
+    unaware.run("devices").refused("UnknownIssuer");
+
+    let collector = verifying.serve("");
+    Client::anonymous(&collector.broker).deliver(&simulated::run(0, 0));
+    assert_eq!(verifying.devices(), [("simulated-0".into(), 1)]);
+}

@@ -111,6 +111,33 @@ fn the_embedded_broker_with_passwords() {
 }
 
 #[test]
+fn the_embedded_broker_with_a_certificate_of_another_authority() {
+    let (site, issuer) = (Site::on_sqlite(), Site::on_sqlite());
+    let enroll = |name| format!("enroll {name} --out {}", site.path(name).display());
+    issuer.run(&(enroll("127.0.0.1") + " --role broker")).success();
+    issuer.run(&enroll("simulated-1")).success();
+    site.run("enroll simulated-0").success();
+    let with_key =
+        |key| format!("--auth certificate --tls-cert 127.0.0.1/cert.pem --tls-key {key}");
+    for key in ["simulated-0/key.pem", "127.0.0.1/cert.pem", "absent.pem"] {
+        site.run(&format!("serve --http 127.0.0.1:0 --mqtt-listen 127.0.0.1:0 {}", with_key(key)))
+            .refused(&format!("cannot use 127.0.0.1/cert.pem with {key}"));
+    }
+
+    let collector = site.serve(&with_key("127.0.0.1/key.pem"));
+    let url = &collector.broker;
+    let distrust = Client::connect(url, &bundle(&site, "simulated-0")).err().unwrap();
+    assert!(distrust.contains("invalid peer certificate"), "{distrust}");
+    // Whoever vouches for the broker does not thereby vouch for a device.
+    site.run("enroll simulated-1 --out unused").success();
+    assert!(Client::connect(url, &bundle(&site, "simulated-1")).is_err());
+
+    let options = "--credentials simulated-0 --ca 127.0.0.1/ca.pem".split(' ');
+    run(measure(&site, "simulated-0", url).args(options).current_dir(site.path(""))).success();
+    assert_eq!((spooled(&site), site.devices()), (0, vec![("simulated-0".into(), 1)]));
+}
+
+#[test]
 fn mosquitto_with_certificates() {
     if !servers_are_installed() {
         return;
