@@ -12,6 +12,7 @@ use warpwatch_protocol::{FactName, RunId};
 use crate::{
     BenchmarkId, Board, Dataset, Error, Finding, History, Record, Selection, Shift, Subject,
     evidence::{fact_shifts, same_settings},
+    parallel::each_board,
     stats::{Difference, Sample},
 };
 
@@ -63,8 +64,7 @@ pub fn changes(
 ) -> Result<Changes, Error> {
     runs.check(dataset)?;
     let (wanted, histories) = (dataset.matching(only)?, dataset.histories_of(runs));
-    let mut changes = Vec::new();
-    for history in &histories {
+    let found = each_board(&histories, |history| {
         let mut series: BTreeMap<BenchmarkId, Vec<(usize, f64)>> = BTreeMap::new();
         for (place, run) in history.runs.iter().enumerate() {
             for entry in run.entries.iter().filter(|entry| wanted.contains(&entry.benchmark)) {
@@ -84,10 +84,10 @@ pub fn changes(
         found.sort_by(|left, right| {
             left.0.cmp(&right.0).then(loss(&right.1).total_cmp(&loss(&left.1)))
         });
-        changes.extend(found.into_iter().map(|(_, step)| step));
-    }
+        found
+    });
     Ok(Changes {
-        changes,
+        changes: found.flatten().map(|(_, step)| step).collect(),
         devices: histories.len(),
         runs: histories.iter().map(|history| history.runs.len()).sum(),
     })

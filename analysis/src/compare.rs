@@ -20,6 +20,7 @@ use self::groups::{Group, Groups, Member};
 use crate::{
     Dataset, Error, Policy, Record, Selection, Shift,
     evidence::{fact_shifts, most_common, typical},
+    parallel::each_board,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -103,13 +104,12 @@ fn side<'a>(
         group.members.iter().filter(move |member| !has_pairs || !member.head.is_empty())
     });
     let boards = Vec::from_iter(members.map(runs).filter(|runs| !runs.is_empty()));
-    let runs = || boards.iter().copied().flatten();
     let marked = |run: &&&Record| rules::MARKS.iter().any(|mark| run.fact(mark.fact).is_some());
     Side {
         selection: selection.to_string(),
         devices: boards.len(),
-        runs: runs().count(),
-        marked: runs().filter(marked).count(),
+        runs: boards.iter().map(|runs| runs.len()).sum(),
+        marked: each_board(&boards, |runs| runs.iter().filter(marked).count()).sum(),
     }
 }
 
@@ -130,15 +130,13 @@ fn shifts<'a>(groups: &'a Groups<'a>) -> Shifts<'a> {
     let of_group = |group: &'a Group<'a>| {
         let base = if groups.compared.is_empty() { everyone.clone() } else { group.base() };
         let typical = typical(base);
-        group.members.iter().filter(|member| !member.head.is_empty()).map(move |member| {
-            (
-                member,
-                fact_shifts(if member.paired() { &member.base } else { &typical }, &member.head),
-            )
+        each_board(&group.members, move |member| {
+            let base = if member.paired() { &member.base } else { &typical };
+            (!member.head.is_empty()).then(|| (member, fact_shifts(base, &member.head)))
         })
     };
     let counted = if groups.compared.is_empty() { &groups.apart } else { &groups.compared };
-    counted.iter().flat_map(of_group).collect()
+    counted.iter().flat_map(of_group).flatten().collect()
 }
 
 fn tally<'a>(shifts: impl Iterator<Item = &'a Shift>) -> Vec<ChangedFact> {

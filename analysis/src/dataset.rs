@@ -144,6 +144,16 @@ impl Default for Dataset {
     }
 }
 
+/// Freeing a fleet's facts takes about as long as comparing them, and no one need wait for it.
+impl Drop for Dataset {
+    fn drop(&mut self) {
+        if self.records.len() > 1000 {
+            let records = std::mem::take(&mut self.records);
+            rayon::spawn(|| drop(records));
+        }
+    }
+}
+
 impl Dataset {
     /// The layer is no part of a benchmark's identity, since imported files often leave it out.
     pub fn add_benchmark(&mut self, mut benchmark: Benchmark) -> BenchmarkId {

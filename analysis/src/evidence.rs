@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::Serialize;
-use warpwatch_protocol::{FactKind, FactName, Unit};
+use warpwatch_protocol::{FactKind, FactName, Facts, Unit};
 
 use crate::{BenchmarkId, Dataset, Entry, Record, Status, stats::Sample, version::distinct, words};
 
@@ -31,17 +31,11 @@ impl<Name: fmt::Display> fmt::Display for Shift<Name> {
 /// The facts that differ between two groups of runs, by name.
 pub(crate) fn fact_shifts(before: &[&Record], after: &[&Record]) -> Vec<Shift> {
     let Some(first) = before.first().or(after.first()) else { return Vec::new() };
-    // Most facts never vary, and are ruled out by one walk beside the first run's.
-    let mut varying: Vec<&FactName> = Vec::new();
-    for run in before.iter().chain(after).filter(|run| !Arc::ptr_eq(&run.facts, &first.facts)) {
-        if run.facts.keys().eq(first.facts.keys()) {
-            let pairs = run.facts.iter().zip(first.facts.values());
-            varying
-                .extend(pairs.filter(|((_, own), other)| own != other).map(|((name, _), _)| name));
-        } else {
-            varying.extend(run.facts.keys().chain(first.facts.keys()));
-        }
-    }
+    let mut sets = Vec::from_iter(before.iter().chain(after).map(|run| &run.facts));
+    sets.sort_unstable_by_key(|&facts| Arc::as_ptr(facts));
+    sets.dedup_by_key(|&mut facts| Arc::as_ptr(facts));
+    let mut varying =
+        Vec::from_iter(sets.into_iter().flat_map(|facts| unlike(facts, &first.facts)));
     varying.sort_unstable();
     varying.dedup();
     let shift = |name: &FactName| {
@@ -63,17 +57,23 @@ pub(crate) fn fact_shifts(before: &[&Record], after: &[&Record]) -> Vec<Shift> {
 /// Whether two runs share every version and setting. Labels may differ, as a commit does in each run,
 /// and a version may be absent, since a run knows only the libraries that it loaded.
 pub(crate) fn same_settings(one: &Record, other: &Record) -> bool {
-    let agrees = |run: &Record, (name, value): (&FactName, &String)| match run.facts.get(name) {
-        Some(own) if own == value => true,
-        own => match name.kind() {
-            FactKind::Software => own.is_none(),
-            FactKind::Condition => name.is_observed(),
-            _ => true,
-        },
-    };
-    Arc::ptr_eq(&one.facts, &other.facts)
-        || one.facts.iter().all(|fact| agrees(other, fact))
-            && other.facts.iter().all(|fact| agrees(one, fact))
+    unlike(&one.facts, &other.facts).all(|name| {
+        let (one, other) = (one.facts.get(name), other.facts.get(name));
+        one == other
+            || match name.kind() {
+                FactKind::Software => one.is_none() || other.is_none(),
+                FactKind::Condition => name.is_observed(),
+                _ => true,
+            }
+    })
+}
+
+/// At least the facts that differ. Most do not, and are ruled out by one walk along both sets.
+fn unlike<'a>(one: &'a Arc<Facts>, other: &'a Arc<Facts>) -> impl Iterator<Item = &'a FactName> {
+    let places = if Arc::ptr_eq(one, other) { 0 } else { one.len().max(other.len()) };
+    let (mut one, mut other) = (one.iter(), other.iter());
+    let pairs = (0..places).map(move |_| [one.next(), other.next()]);
+    pairs.filter(|[one, other]| one != other).flatten().flatten().map(|(name, _)| name)
 }
 
 /// Enough of these runs to show what is usual, and few enough to hold a whole fleet against.

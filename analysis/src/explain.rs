@@ -10,8 +10,14 @@ use warpwatch_protocol::{FactKind, FactName};
 
 use self::fit::{Cell, Fit};
 use crate::{
-    BenchmarkId, Dataset, Error, History, Record, Selection, Subject, evidence::fact_shifts,
-    history::class_names, select::known_values, stats::Sample, version::distinct, words,
+    BenchmarkId, Dataset, Error, History, Record, Selection, Subject,
+    evidence::fact_shifts,
+    history::class_names,
+    parallel::{each_board, each_column},
+    select::known_values,
+    stats::Sample,
+    version::distinct,
+    words,
 };
 
 /// The fit's cost grows with the cube of the values.
@@ -43,8 +49,15 @@ pub fn explain(
     }
     let histories = dataset.histories_of(runs);
     let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for history in &histories {
-        let combinations = combinations(history, &mut report);
+    let fitted = &report.by.clone();
+    let boards = each_board(&histories, |history| {
+        let combinations = combinations(history, fitted);
+        (history, also_varied(&combinations, fitted), combinations)
+    });
+    for (history, varied, combinations) in boards {
+        report.also_varied.extend(varied);
+        report.runs_left_out +=
+            history.runs.len() - combinations.values().map(Vec::len).sum::<usize>();
         if !combinations.is_empty() {
             classes.entry(&history.class).or_default().push((history, combinations));
         }
@@ -56,63 +69,70 @@ pub fn explain(
     for (boards, class) in
         classes.values().zip(class_names(&Vec::from_iter(classes.keys().copied())))
     {
-        let mut benchmarks: BTreeMap<BenchmarkId, BTreeMap<usize, Samples>> = BTreeMap::new();
-        for (board, (_, combinations)) in boards.iter().enumerate() {
-            for (values, runs) in combinations {
-                for (id, sample) in dataset
-                    .samples(runs)
-                    .into_iter()
-                    .filter(|(id, sample)| wanted.contains(id) && !sample.is_empty())
-                {
-                    benchmarks
-                        .entry(id)
-                        .or_default()
-                        .entry(board)
-                        .or_default()
-                        .push((values, sample));
-                }
+        let mut benchmarks: BTreeMap<BenchmarkId, (Vec<&History>, Vec<Samples>)> = BTreeMap::new();
+        let samples = each_board(boards, |(_, combinations)| samples(dataset, combinations));
+        for ((history, _), samples) in boards.iter().zip(samples) {
+            for (id, samples) in samples.into_iter().filter(|(id, _)| wanted.contains(id)) {
+                benchmarks.entry(id).or_default().extend([(*history, samples)]);
             }
         }
-        for (id, samples) in benchmarks {
-            let histories = Vec::from_iter(samples.keys().map(|&board| boards[board].0));
-            let by = report.by.clone();
-            let model =
-                Model::new((&dataset[id]).into(), &class, &by, samples.into_values().collect());
+        let models =
+            each_column(Vec::from_iter(benchmarks), boards.len(), |(id, (histories, samples))| {
+                let model = Model::new((&dataset[id]).into(), &class, fitted, samples);
+                (histories, model.grid(), model)
+            });
+        for (histories, grid, model) in models {
             report.effects.extend(model.effects());
             for group in model.inseparable() {
                 report.joint_effects.extend(model.joint_effects(&group));
-                let mut names = Vec::from_iter(group.iter().map(|&fact| by[fact].to_string()));
+                let mut names = Vec::from_iter(group.iter().map(|&fact| fitted[fact].to_string()));
                 names.extend((group.len() == 1).then(|| "device".into()));
                 if report.inseparable.insert(names.clone()) {
                     report.separating_runs.extend(model.separating_run(&group, names, &histories));
                 }
             }
-            report.grids.push(model.grid());
+            report.grids.push(grid);
         }
     }
     Ok(report)
 }
 
-/// Also notes the runs that are left out, and the other facts that varied.
-fn combinations<'a>(history: &History<'a>, report: &mut Explanation) -> Combinations<'a> {
+/// A run that lacks one of the facts is left out.
+fn combinations<'a>(history: &History<'a>, by: &[FactName]) -> Combinations<'a> {
     let mut combinations = Combinations::new();
     for &run in &history.runs {
-        match report.by.iter().map(|fact| run.fact(fact.as_str())).collect() {
-            Some(values) => combinations.entry(values).or_default().push(run),
-            None => report.runs_left_out += 1,
+        if let Some(values) = by.iter().map(|fact| run.fact(fact.as_str())).collect() {
+            combinations.entry(values).or_default().push(run);
         }
     }
+    combinations
+}
+
+fn samples<'a>(dataset: &Dataset, board: &'a Combinations) -> BTreeMap<BenchmarkId, Samples<'a>> {
+    let mut samples = BTreeMap::new();
+    for (values, runs) in board {
+        for (id, sample) in
+            dataset.samples(runs).into_iter().filter(|(_, sample)| !sample.is_empty())
+        {
+            let known = samples.entry(id).or_insert_with(|| Vec::with_capacity(board.len()));
+            known.push((&values[..], sample));
+        }
+    }
+    samples
+}
+
+/// The other facts that changed along with those that are fitted.
+fn also_varied(combinations: &Combinations, by: &[FactName]) -> Vec<FactName> {
     let groups = Vec::from_iter(combinations.values());
     let varied =
         groups.windows(2).flat_map(|pair| fact_shifts(pair[0], pair[1])).map(|shift| shift.name);
     let telling = |name: &FactName| {
         // Another version of a library always lies at another path.
         let subject = name.as_str().trim_end_matches("_path");
-        let fitted = report.by.iter().any(|fact| fact == name || fact.as_str() == subject);
+        let fitted = by.iter().any(|fact| fact == name || fact.as_str() == subject);
         name.kind() != FactKind::Label && !name.is_observed() && !fitted
     };
-    report.also_varied.extend(varied.filter(telling));
-    combinations
+    varied.filter(telling).collect()
 }
 
 /// The fit of one benchmark on one class.

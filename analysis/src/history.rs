@@ -1,11 +1,14 @@
 //! Which runs belong to one board, and in what order they were made.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use warpwatch_protocol::{Better, DeviceName, FactKind, FactName};
 
-use crate::{BenchmarkId, Dataset, Record, Selection, stats::Sample};
+use crate::{BenchmarkId, Dataset, Record, Selection, parallel::each_board, stats::Sample};
 
 /// A clock before the year 2000 was never set.
 const CLOCK_SET: Timestamp = Timestamp::constant(946_684_800, 0);
@@ -26,11 +29,15 @@ pub struct History<'a> {
 impl Dataset {
     /// Every board's history, by device name.
     pub fn histories(&self) -> Vec<History<'_>> {
-        let mut devices: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut devices: HashMap<_, Vec<_>> = HashMap::new();
         for record in self.records() {
             devices.entry(&record.device).or_default().push(record);
         }
-        devices.into_iter().flat_map(|(device, runs)| self.split(device, in_order(runs))).collect()
+        let mut devices = Vec::from_iter(devices);
+        devices.sort_unstable_by_key(|&(device, _)| device);
+        each_board(&devices, |(device, runs)| self.split(device, in_order(runs)))
+            .flatten()
+            .collect()
     }
 
     /// The histories, cut down to the selected runs.
@@ -55,13 +62,17 @@ impl Dataset {
     }
 
     fn split<'a>(&self, device: &'a DeviceName, runs: Vec<&'a Record>) -> Vec<History<'a>> {
-        let uuids = crate::version::distinct(runs.iter().filter_map(|run| run.fact("gpu_uuid")));
+        let mut uuids = runs.iter().filter_map(|run| run.fact("gpu_uuid"));
+        let several_gpus = uuids.next().is_some_and(|first| uuids.any(|other| other != first));
         let mut gpu_seen = runs.iter().copied().find(|run| run.fact("gpu").is_some());
         let mut histories: Vec<History> = Vec::new();
+        // Runs often share their facts, which are then walked once.
+        let mut classes = BTreeMap::new();
         for run in runs {
             let gpu_run = gpu_seen.filter(|_| self.never_reached_gpu(run)).unwrap_or(run);
             gpu_seen = gpu_run.fact("gpu").and(Some(gpu_run)).or(gpu_seen);
-            let mut class = hardware(run);
+            let mut class =
+                classes.entry(Arc::as_ptr(&run.facts)).or_insert_with(|| hardware(run)).clone();
             if !std::ptr::eq(gpu_run, run) {
                 class.retain(|(name, _)| !name.as_str().starts_with("gpu"));
                 class.extend(
@@ -69,7 +80,7 @@ impl Dataset {
                 );
                 class.sort();
             }
-            let gpu_uuid = gpu_run.fact("gpu_uuid").filter(|_| uuids.len() > 1);
+            let gpu_uuid = gpu_run.fact("gpu_uuid").filter(|_| several_gpus);
             match histories
                 .iter_mut()
                 .rfind(|known| known.gpu_uuid == gpu_uuid && known.class == class)
@@ -103,10 +114,10 @@ fn hardware(run: &Record) -> Class<'_> {
 ///
 /// Within an installation only the sequence number counts. Installations, and runs that have none,
 /// go by their last time; one without a believable time stays behind the run that arrived before it.
-fn in_order(runs: Vec<&Record>) -> Vec<&Record> {
+fn in_order<'a>(runs: &[&'a Record]) -> Vec<&'a Record> {
     let mut blocks: Vec<Vec<&Record>> = Vec::new();
-    let mut places = HashMap::new();
-    for run in runs {
+    let mut places = BTreeMap::new();
+    for &run in runs {
         let place = match run.sequence {
             Some(_) => *places.entry(&run.installation).or_insert(blocks.len()),
             None => blocks.len(),

@@ -12,6 +12,7 @@ mod evidence;
 mod explain;
 mod history;
 mod outliers;
+mod parallel;
 mod policy;
 mod render;
 mod roofline;

@@ -1,6 +1,6 @@
 //! The boards that are slower than their peers, and how their facts differ.
 
-use std::{cell::LazyCell, collections::BTreeMap};
+use std::{cell::LazyCell, collections::BTreeMap, sync::OnceLock};
 
 use serde::Serialize;
 use warpwatch_protocol::{FactKind, FactName};
@@ -9,6 +9,7 @@ use crate::{
     BenchmarkId, Board, Dataset, Error, History, Record, Selection, Shift, Subject,
     evidence::{fact_shifts, same_settings, typical},
     history::{class_names, loss_sign},
+    parallel::{each_board, each_column},
     select::known_values,
     stats::{Sample, Spread, Strays, log_bound, tail},
 };
@@ -93,11 +94,11 @@ pub fn outliers(
     split_by.iter().try_for_each(|fact| known_values(dataset, fact.as_str()).map(drop))?;
     let histories = dataset.histories_of(runs);
     let mut groups: BTreeMap<_, Vec<Peer>> = BTreeMap::new();
-    for history in &histories {
+    let peers = each_board(&histories, |history| {
         let runs = latest_runs(dataset, history, split_by);
-        let key = (&history.class, platform(&runs, split_by));
-        groups.entry(key).or_default().push(Peer { history, runs });
-    }
+        ((&history.class, platform(&runs, split_by)), Peer { history, runs })
+    });
+    peers.for_each(|(key, peer)| groups.entry(key).or_default().push(peer));
     let classes = class_names(&Vec::from_iter(groups.keys().map(|(class, _)| *class)));
     let columns = Vec::from_iter(groups.values().map(|peers| columns(dataset, peers)));
     let tests = columns.iter().flatten().map(|column| column.samples.len()).sum::<usize>();
@@ -157,10 +158,8 @@ fn platform<'a>(runs: &[&'a Record], split_by: &[FactName]) -> BTreeMap<&'a Fact
 
 fn columns(dataset: &Dataset, peers: &[Peer]) -> Vec<Column> {
     let mut columns: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (place, peer) in peers.iter().enumerate() {
-        for (id, sample) in
-            dataset.samples(&peer.runs).into_iter().filter(|(_, sample)| !sample.is_empty())
-        {
+    for (place, samples) in each_board(peers, |peer| dataset.samples(&peer.runs)).enumerate() {
+        for (id, sample) in samples.into_iter().filter(|(_, sample)| !sample.is_empty()) {
             columns.entry(id).or_default().push((place, sample));
         }
     }
@@ -168,7 +167,8 @@ fn columns(dataset: &Dataset, peers: &[Peer]) -> Vec<Column> {
         let medians = Sample::from_iter(samples.iter().map(|(_, sample)| sample.median()));
         Some(Column { id, sign: loss_sign(dataset[id].better)?, samples, medians })
     };
-    columns.into_iter().filter_map(column).filter(|column| column.samples.len() > 1).collect()
+    let columns = each_column(Vec::from_iter(columns), peers.len(), column);
+    columns.into_iter().flatten().filter(|column| column.samples.len() > 1).collect()
 }
 
 fn judge(
@@ -185,17 +185,23 @@ fn judge(
     let pooled =
         Sample::from_iter(columns.iter().map(|column| column.medians.robust_deviation())).median();
     let usual_runs = typical(peers.iter().filter_map(|peer| peer.runs.last().copied()).collect());
-    for column in &columns {
+    // Each of these is worked out once, and only if some board stands out.
+    let kind = |column: &Column| (dataset[column.id].layer, dataset[column.id].better);
+    let kinds = BTreeMap::from_iter(columns.iter().map(|column| (kind(column), OnceLock::new())));
+    let unusual = vec![OnceLock::new(); peers.len()];
+    let found = each_column(&columns, peers.len(), |column| {
         let samples = || column.samples.iter().map(|(_, sample)| sample);
-        let (median, strays) = (column.medians.median(), Strays::new(samples()));
-        let like = LazyCell::new(|| {
-            let kind = |column: &Column| (dataset[column.id].layer, dataset[column.id].better);
-            let like = columns.iter().filter(|other| kind(other) == kind(column));
-            Strays::new(like.flat_map(|other| &other.samples).map(|(_, sample)| sample))
-        });
+        let (median, strays) = (column.medians.median(), LazyCell::new(|| Strays::new(samples())));
+        let like = || {
+            kinds[&kind(column)].get_or_init(|| {
+                let like = columns.iter().filter(|other| kind(other) == kind(column));
+                Strays::new(like.flat_map(|other| &other.samples).map(|(_, sample)| sample))
+            })
+        };
         let between = column.medians.robust_deviation().max(pooled).max(LEAST_SPREAD);
         let freedom = (2.0 * (column.medians.count() - 1.0)).min(30.0);
         let within: Spread = samples().map(Sample::spread).sum();
+        let mut found = Vec::new();
         for (place, sample) in &column.samples {
             let best = if column.sign > 0.0 { sample.min() } else { sample.max() };
             let noise = within.variance().max(sample.spread().variance()) / sample.count();
@@ -206,9 +212,9 @@ fn judge(
                 continue;
             }
             let &Peer { history, ref runs } = &peers[*place];
-            let facts = unusual_facts(&usual_runs, runs);
-            let confirmed = sample.len() > 1 && strays.streak_like(&like, sample, median) <= level;
-            if confirmed { &mut report.outliers } else { &mut report.unconfirmed }.push(Outlier {
+            let facts = unusual[*place].get_or_init(|| unusual_facts(&usual_runs, runs)).clone();
+            let confirmed = sample.len() > 1 && strays.streak_like(like(), sample, median) <= level;
+            let outlier = Outlier {
                 board: history.into(),
                 subject: (&dataset[column.id]).into(),
                 group: group.into(),
@@ -219,8 +225,13 @@ fn judge(
                 differs: facts.iter().map(|shift| shift.name.clone()).collect(),
                 facts,
                 clocks: dataset.clock_shortfalls(runs),
-            });
+            };
+            found.push((confirmed, outlier));
         }
+        found
+    });
+    for (confirmed, outlier) in found.into_iter().flatten() {
+        if confirmed { &mut report.outliers } else { &mut report.unconfirmed }.push(outlier);
     }
 }
 

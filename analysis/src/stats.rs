@@ -8,14 +8,21 @@ const LEAST_ERROR: f64 = 1e-5;
 const BORROWED_RUNS: f64 = 30.0;
 
 /// Independent values, in ascending order.
-#[derive(Debug, Clone, Default)]
-pub struct Sample(Vec<f64>);
+#[derive(Debug, Clone)]
+pub struct Sample {
+    values: Box<[f64]>,
+    // Most tests need only these two, and then never fetch a fleet's values from memory.
+    mean: f64,
+    squares: f64,
+}
 
 impl FromIterator<f64> for Sample {
     fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
         let mut values = Vec::from_iter(values);
         values.sort_unstable_by(f64::total_cmp);
-        Self(values)
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let squares = values.iter().map(|value| (value - mean).powi(2)).sum();
+        Self { values: values.into(), mean, squares }
     }
 }
 
@@ -23,7 +30,7 @@ impl std::ops::Deref for Sample {
     type Target = [f64];
 
     fn deref(&self) -> &[f64] {
-        &self.0
+        &self.values
     }
 }
 
@@ -34,7 +41,7 @@ impl Sample {
     }
 
     pub fn mean(&self) -> f64 {
-        self.iter().sum::<f64>() / self.count()
+        self.mean
     }
 
     pub fn median(&self) -> f64 {
@@ -57,11 +64,7 @@ impl Sample {
     }
 
     pub fn spread(&self) -> Spread {
-        let mean = self.mean();
-        Spread {
-            squares: self.iter().map(|value| (value - mean).powi(2)).sum(),
-            freedom: (self.count() - 1.0).max(0.0),
-        }
+        Spread { squares: self.squares, freedom: (self.count() - 1.0).max(0.0) }
     }
 
     /// How many values are at least this large.

@@ -41,7 +41,10 @@ pub fn version_order(left: &str, right: &str) -> Ordering {
 
 /// The distinct values, lowest first.
 pub(crate) fn distinct<'a>(values: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut values = Vec::from_iter(std::collections::BTreeSet::from_iter(values));
+    // `from_iter` would sort all of a fleet's repeats first.
+    let mut seen = std::collections::BTreeSet::new();
+    seen.extend(values);
+    let mut values = Vec::from_iter(seen);
     values.sort_by(|left, right| version_order(left, right));
     values
 }

@@ -8,6 +8,10 @@ use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 use warpwatch_collector::Command;
 
+/// An analysis of a fleet makes and frees millions of small values.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Stores warpwatch results, and compares devices and software versions.
 #[derive(Parser)]
 #[command(version)]

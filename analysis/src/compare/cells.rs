@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use warpwatch_protocol::{BenchmarkName, Fault};
 
 use super::{Finding, Problem, groups::Group};
-use crate::{Benchmark, BenchmarkId, Dataset, Record, Status, stats::Sample};
+use crate::{Benchmark, BenchmarkId, Dataset, Record, Status, parallel::each_board, stats::Sample};
 
 /// One benchmark on one board. A side without a measurement is `None`; one whose values are not
 /// positive is empty.
@@ -95,10 +95,11 @@ pub fn tabulate(dataset: &Dataset, group: &Group) -> Table {
     let class_faults = Faults::new(dataset, &class_runs);
     let mut table = Table::new();
     let mut usual = None;
-    for (place, member) in group.members.iter().enumerate() {
-        let [mut base, mut head] = [&member.base, &member.head].map(|runs| dataset.samples(runs));
-        let faults = Faults::new(dataset, &member.head);
-        let own_faults = Faults::new(dataset, &member.base);
+    let boards = each_board(&group.members, |member| {
+        let side = |runs: &Vec<_>| (dataset.samples(runs), Faults::new(dataset, runs));
+        (member, side(&member.base), side(&member.head))
+    });
+    for (place, (member, (base, own_faults), (head, faults))) in boards.enumerate() {
         let mut ids = BTreeSet::from_iter(base.keys().chain(head.keys()).copied());
         let (base_faults, expected) = if member.base.is_empty() {
             (&class_faults, Some(&*usual.get_or_insert_with(|| usual_benchmarks(dataset, group))))
@@ -116,9 +117,11 @@ pub fn tabulate(dataset: &Dataset, group: &Group) -> Table {
             }
         }
         let measured = Vec::from_iter(head.keys().copied());
+        let mut sides = [base, head].map(|samples| samples.into_iter().peekable());
         for id in ids {
             let benchmark = &dataset[id];
-            let (base, head) = (base.remove(&id), head.remove(&id));
+            let [base, head] =
+                sides.each_mut().map(|side| Some(side.next_if(|next| next.0 == id)?.1));
             let worked = base.is_some() || expected.is_some_and(|usual| usual.contains(&id));
             let lost = worked && head.is_none() && !member.head.is_empty();
             let problem = |fault: &Fault, new| Problem {

@@ -6,6 +6,7 @@ use super::{Board, Request};
 use crate::{
     Dataset, Error, Record, Shift,
     history::{Class, class_names},
+    parallel::each_board,
     version::distinct,
     words,
 };
@@ -58,10 +59,9 @@ pub struct Groups<'a> {
 impl<'a> Groups<'a> {
     pub fn new(dataset: &'a Dataset, request: &Request) -> Result<Self, Error> {
         let Request { base, head, .. } = request;
-        let mut classes: BTreeMap<Class, Vec<Member>> = BTreeMap::new();
-        for history in dataset.histories() {
-            let mut member =
-                Member { board: (&history).into(), base: Vec::new(), head: Vec::new() };
+        let histories = dataset.histories();
+        let members = each_board(&histories, |history| {
+            let mut member = Member { board: history.into(), base: Vec::new(), head: Vec::new() };
             for &run in &history.runs {
                 match (base.matches(run), head.matches(run)) {
                     (true, true) if base.baseline().is_none() => {
@@ -73,8 +73,13 @@ impl<'a> Groups<'a> {
                     (false, false) => {}
                 }
             }
+            Ok(member)
+        });
+        let mut classes: BTreeMap<Class, Vec<Member>> = BTreeMap::new();
+        for (history, member) in histories.iter().zip(members) {
+            let member = member?;
             if member.base.len() + member.head.len() > 0 {
-                classes.entry(history.class).or_default().push(member);
+                classes.entry(history.class.clone()).or_default().push(member);
             }
         }
         let as_given = [base, head]

@@ -13,6 +13,7 @@ use crate::{
     BenchmarkId, DEFAULT_TOLERANCE, Dataset, Policy, Record,
     evidence::entries,
     history::loss_sign,
+    parallel::each_column,
     stats::{Difference, Sample, false_discovery_cut, log_bound},
 };
 
@@ -37,11 +38,12 @@ struct Draft<'a> {
 pub fn rows(dataset: &Dataset, tables: &[(&Group, Table)], policy: &Policy) -> Vec<Row> {
     let mut drafts = Vec::new();
     for (group, table) in tables {
-        for (&id, cells) in table.iter().filter(|(_, cells)| is_row(cells)) {
+        let columns = Vec::from_iter(table.iter().filter(|(_, cells)| is_row(cells)));
+        drafts.extend(each_column(columns, group.members.len(), |(&id, cells)| {
             let (estimate, sign) = (estimate(cells, group.as_given), loss_sign(dataset[id].better));
             let demanded = policy.tolerance_for(dataset[id].name.as_str());
-            drafts.push(Draft { group, id, cells, estimate, sign, demanded });
-        }
+            Draft { group, id, cells, estimate, sign, demanded }
+        }));
     }
     let tests = Vec::from_iter(drafts.iter().filter_map(Draft::test));
     // Losses and gains are cut apart, so that many true gains never admit a false loss.
@@ -50,14 +52,15 @@ pub fn rows(dataset: &Dataset, tables: &[(&Group, Table)], policy: &Policy) -> V
         (direction, false_discovery_cut(p, tests.len(), RATE))
     });
     let device_rate = DEVICE_RATE / tests.len().max(1) as f64;
-    let mut rows = Vec::from_iter(drafts.iter().map(|draft| {
+    let boards = drafts.iter().map(|draft| draft.cells.len()).max().unwrap_or_default();
+    let mut rows = each_column(&drafts, boards, |draft| {
         let verdict = match (draft.test(), draft.difference()) {
             (Some((found, p)), _) if cuts.iter().any(|cut| cut.0 == found && p <= cut.1) => found,
             (Some(_), Some(difference)) if difference.within(draft.tolerance()) => Finding::Same,
             _ => Finding::Inconclusive,
         };
         draft.finish(dataset, verdict, device_rate)
-    }));
+    });
     let order = |row: &Row| {
         let loss = row.change.map_or(0.0, |change| row.subject.rank(change));
         (row.verdict.min(Finding::Inconclusive), !row.judged, -loss)

@@ -20,7 +20,7 @@ pub(super) struct Dialect {
     begin_write: &'static str,
     count_schema_tables: &'static str,
     row_id: &'static str,
-    bytes: &'static str,
+    pub bytes: &'static str,
 }
 
 const SQLITE: Dialect = Dialect {

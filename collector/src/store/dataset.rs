@@ -1,10 +1,14 @@
 //! Loading runs for analysis, from their summaries alone.
+//!
+//! Handing over a row costs more than decoding it. So the database joins the rows of each step into
+//! one, and several steps are read and decoded at once.
 
 use std::{collections::HashMap, sync::Arc};
 
-use futures_util::TryStreamExt;
+use foldhash::fast::RandomState;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
-use sqlx::{AnyConnection, Row};
+use sqlx::{Row, any::AnyRow};
 use warpwatch_analysis::{
     Benchmark, BenchmarkId, Dataset, DetailsId, Entry, FaultId, Record, Status,
 };
@@ -12,54 +16,94 @@ use warpwatch_protocol::{DeviceName, Facts, RunId};
 
 use super::{
     Result, Scope, Store, damaged,
-    sql::{Sql, Value, name, with_rows},
+    sql::Sql,
     summary::{Cell, CellStatus, Definition, Summary, TermId},
     write::RUNS_IN_A_STEP,
 };
 
-struct Stored<S> {
+/// Half of the pool, which leaves connections for ingest.
+const STEPS_AT_ONCE: usize = 4;
+
+struct Stored {
+    number: i64,
     device: DeviceName,
     id: RunId,
     facts: TermId,
-    summary: S,
+    summary: Summary,
 }
 
 impl Store {
     /// The runs of a scope, in the order of their arrival.
     pub async fn dataset(&self, scope: &Scope) -> Result<Dataset> {
-        let mut connection = self.pool.acquire().await?;
-        let mut packed = packed_runs(&mut connection, scope).await?.into_iter().peekable();
+        let mut sql = Sql::new(
+            "SELECT '[' || COALESCE(string_agg('[' || number || ',' || facts || ']', ','), '') || ']'
+             FROM runs WHERE ",
+        );
+        scope.write(&mut sql);
+        let runs: Vec<(i64, i64)> = pairs(&sql.query().fetch_one(&self.pool).await?)?;
         let mut loader = Loader::default();
-        while packed.peek().is_some() {
-            let step = packed.by_ref().take(RUNS_IN_A_STEP).map(|(_, run)| {
-                let Stored { device, id, facts, summary } = run;
-                let summary = postcard::from_bytes(&summary).map_err(damaged)?;
-                Ok(Stored { device, id, facts, summary })
-            });
-            let step = step.collect::<Result<Vec<_>>>()?;
-            loader.learn(&mut connection, &step).await?;
+        runs.iter().for_each(|&(_, facts)| loader.facts.want(TermId(facts)));
+        loader.facts.fetch(self, "fact_sets", Arc::new).await?;
+
+        // No name holds a tab or a line break, and each summary knows its own end.
+        let select = [
+            "SELECT string_agg(number || '\t' || facts || '\t' || device || '\t' || id, '\n'),
+             CAST(string_agg(summary, '') AS ",
+            self.dialect.bytes,
+            ") FROM runs WHERE number IN ",
+        ];
+        let mut steps = self.in_steps(select, runs.into_iter().map(|run| run.0).collect(), unpack);
+        while let Some(step) = steps.try_next().await? {
+            loader.learn(self, &step).await?;
             for run in step {
                 loader.push(run).ok_or_else(|| damaged("a run refers to a missing term"))?;
             }
         }
         Ok(loader.dataset)
     }
+
+    /// Completes a statement with some of the keys at a time, lowest first, and decodes its one row.
+    fn in_steps<T: Send + 'static>(
+        &self,
+        [before, name, after]: [&'static str; 3],
+        mut keys: Vec<i64>,
+        decode: fn(&AnyRow) -> Result<T>,
+    ) -> impl Stream<Item = Result<T>> + Send + Unpin {
+        keys.sort_unstable();
+        let steps = stream::iter((0..keys.len()).step_by(RUNS_IN_A_STEP)).map(move |first| {
+            let (mut sql, pool) = (Sql::new(before), self.pool.clone());
+            sql.push(name).push(after).list(keys[first..].iter().take(RUNS_IN_A_STEP));
+            let query = sql.query().persistent(false);
+            tokio::spawn(async move { decode(&query.fetch_one(&pool).await?) })
+        });
+        steps.buffered(STEPS_AT_ONCE).map(|ended| ended.or(Err(sqlx::Error::WorkerCrashed))?)
+    }
 }
 
-/// Sorted here, where it moves no summaries about.
-async fn packed_runs(
-    connection: &mut AnyConnection,
-    scope: &Scope,
-) -> Result<Vec<(i64, Stored<Vec<u8>>)>> {
-    let mut sql = Sql::new("SELECT number, device, id, facts, summary FROM runs WHERE ");
-    scope.write(&mut sql);
-    let mut rows = sql.query().fetch(connection);
+fn pairs<T: DeserializeOwned>(row: &AnyRow) -> Result<Vec<(i64, T)>> {
+    serde_json::from_str(row.try_get(0)?).map_err(damaged)
+}
+
+fn unpack(row: &AnyRow) -> Result<Vec<Stored>> {
+    let (lines, mut summaries): (&str, &[u8]) = (row.try_get(0)?, row.try_get(1)?);
     let mut runs = Vec::new();
-    while let Some(row) = rows.try_next().await? {
-        let (device, id, facts) = (name(&row, 1)?, name(&row, 2)?, TermId(row.try_get(3)?));
-        runs.push((row.try_get(0)?, Stored { device, id, facts, summary: row.try_get(4)? }));
+    for line in lines.lines() {
+        let mut fields = line.split('\t');
+        let mut field = || fields.next().unwrap_or_default();
+        let summary;
+        (summary, summaries) = postcard::take_from_bytes(summaries).map_err(damaged)?;
+        runs.push(Stored {
+            number: field().parse().map_err(damaged)?,
+            facts: TermId(field().parse().map_err(damaged)?),
+            device: field().parse().map_err(damaged)?,
+            id: field().parse().map_err(damaged)?,
+            summary,
+        });
     }
-    runs.sort_unstable_by_key(|&(number, _)| number);
+    if !summaries.is_empty() {
+        return Err(damaged("a summary is longer than its content"));
+    }
+    runs.sort_unstable_by_key(|run| run.number);
     Ok(runs)
 }
 
@@ -74,11 +118,8 @@ struct Loader {
 }
 
 impl Loader {
-    async fn learn(&mut self, db: &mut AnyConnection, runs: &[Stored<Summary>]) -> Result<()> {
-        const FACT_SETS: &str = "SELECT id, body FROM fact_sets WHERE id IN (";
-        const TERMS: &str = "SELECT id, body FROM terms WHERE id IN (";
-        for Stored { facts, summary: Summary::V1 { suite, cells, .. }, .. } in runs {
-            self.facts.want(*facts);
+    async fn learn(&mut self, store: &Store, runs: &[Stored]) -> Result<()> {
+        for Stored { summary: Summary::V1 { suite, cells, .. }, .. } in runs {
             self.suites.want(*suite);
             for Cell { details, status } in cells {
                 if let Some(details) = details {
@@ -90,17 +131,16 @@ impl Loader {
             }
         }
         let dataset = &mut self.dataset;
-        self.facts.fetch(db, FACT_SETS, Arc::new).await?;
-        self.details.fetch(db, TERMS, |details| dataset.add_details(details)).await?;
-        self.faults.fetch(db, TERMS, |fault| dataset.add_fault(fault)).await?;
+        self.details.fetch(store, "terms", |details| dataset.add_details(details)).await?;
+        self.faults.fetch(store, "terms", |fault| dataset.add_fault(fault)).await?;
         let mut add = |(name, version, size, unit, better, layer): Definition| {
             dataset.add_benchmark(Benchmark { name, version, size, unit, better, layer })
         };
         let add_all = |suite: Vec<_>| suite.into_iter().map(&mut add).collect();
-        self.suites.fetch(db, TERMS, add_all).await
+        self.suites.fetch(store, "terms", add_all).await
     }
 
-    fn push(&mut self, Stored { device, id, facts, summary }: Stored<Summary>) -> Option<()> {
+    fn push(&mut self, Stored { device, id, facts, summary, .. }: Stored) -> Option<()> {
         let Summary::V1 { time, installation, sequence, suite, cells } = summary;
         let mut entries = Vec::with_capacity(cells.len());
         for (&benchmark, Cell { details, status }) in self.suites.get(suite)?.iter().zip(cells) {
@@ -122,13 +162,13 @@ impl Loader {
 }
 
 struct Known<T> {
-    values: HashMap<TermId, Option<T>>,
+    values: HashMap<TermId, Option<T>, RandomState>,
     wanted: Vec<TermId>,
 }
 
 impl<T> Default for Known<T> {
     fn default() -> Self {
-        Self { values: HashMap::new(), wanted: Vec::new() }
+        Self { values: HashMap::default(), wanted: Vec::new() }
     }
 }
 
@@ -145,19 +185,22 @@ impl<T> Known<T> {
     }
 
     /// Converts in the order of first use, so that both databases give the same ids.
-    async fn fetch<Body: DeserializeOwned>(
+    async fn fetch<Body: DeserializeOwned + Send + 'static>(
         &mut self,
-        connection: &mut AnyConnection,
-        select: &'static str,
+        store: &Store,
+        table: &'static str,
         mut convert: impl FnMut(Body) -> T,
     ) -> Result<()> {
-        let ids: Vec<_> = self.wanted.iter().map(|id| [Value::Integer(id.0)]).collect();
-        let rows = with_rows(connection, select, &ids, ")").await?;
-        let bodies = rows.iter().map(|row| Ok((TermId(row.try_get(0)?), row.try_get(1)?)));
-        let bodies: HashMap<_, &str> = bodies.collect::<Result<_>>()?;
+        let select = [
+            "SELECT '[' || COALESCE(string_agg('[' || id || ',' || body || ']', ','), '') || ']' FROM ",
+            table,
+            " WHERE id IN ",
+        ];
+        let steps = store.in_steps(select, self.wanted.iter().map(|id| id.0).collect(), pairs);
+        let mut bodies: HashMap<_, _, RandomState> =
+            steps.try_concat().await?.into_iter().collect();
         for id in self.wanted.drain(..) {
-            let body = bodies.get(&id).map(|body| serde_json::from_str(body));
-            self.values.insert(id, body.transpose().map_err(damaged)?.map(&mut convert));
+            self.values.insert(id, bodies.remove(&id.0).map(&mut convert));
         }
         Ok(())
     }

@@ -26,6 +26,29 @@ pub enum Scope {
 impl Scope {
     /// Writes a condition on the table `runs`.
     pub(super) fn write(&self, sql: &mut Sql) {
+        // However many facts there are, the fact sets are searched once.
+        if self.is_about_facts() {
+            self.on_facts(sql.push("runs.facts IN (SELECT id FROM fact_sets WHERE "));
+            sql.push(")");
+        } else {
+            self.write_with(sql, Self::write);
+        }
+    }
+
+    fn is_about_facts(&self) -> bool {
+        match self {
+            Self::AllOf(scopes) | Self::AnyOf(scopes) => {
+                !scopes.is_empty() && scopes.iter().all(Self::is_about_facts)
+            }
+            other => matches!(other, Self::Fact(..)),
+        }
+    }
+
+    fn on_facts(&self, sql: &mut Sql) {
+        self.write_with(sql, Self::on_facts);
+    }
+
+    fn write_with(&self, sql: &mut Sql, part: fn(&Self, &mut Sql)) {
         match self {
             Self::All => sql.push("TRUE"),
             Self::Device(name) => sql.push("runs.device = ").bind(Value::Text(name.as_str())),
@@ -34,9 +57,9 @@ impl Scope {
             // Of the ways to find a substring, only `replace` is the same in both databases.
             Self::Fact(name, value) => {
                 let [name, value] = [name.as_str(), value].map(serde_json::Value::from);
-                sql.push("runs.facts IN (SELECT id FROM fact_sets WHERE body <> replace(body, ")
+                sql.push("body <> replace(body, ")
                     .bind(Value::Text(&format!("\n  {name}: {value}")))
-                    .push(", ''))")
+                    .push(", '')")
             }
             Self::Baseline(name) => sql
                 .push("runs.number IN (SELECT number FROM baseline_runs WHERE baseline = ")
@@ -47,8 +70,8 @@ impl Scope {
                 .bind(Value::Integer(after))
                 .push(" AND runs.number <= ")
                 .bind(Value::Integer(up_to)),
-            Self::AllOf(scopes) => join(sql, scopes, " AND ", "TRUE"),
-            Self::AnyOf(scopes) => join(sql, scopes, " OR ", "FALSE"),
+            Self::AllOf(scopes) => join(sql, scopes, part, " AND ", "TRUE"),
+            Self::AnyOf(scopes) => join(sql, scopes, part, " OR ", "FALSE"),
         };
     }
 }
@@ -57,19 +80,20 @@ impl Scope {
 fn join<'a>(
     sql: &'a mut Sql,
     scopes: &[Scope],
+    part: fn(&Scope, &mut Sql),
     operator: &'static str,
     empty: &'static str,
 ) -> &'a mut Sql {
     match scopes {
         [] => sql.push(empty),
         [only] => {
-            only.write(sql);
+            part(only, sql);
             sql
         }
         _ => {
             let (left, right) = scopes.split_at(scopes.len() / 2);
-            join(sql.push("("), left, operator, empty).push(operator);
-            join(sql, right, operator, empty).push(")")
+            join(sql.push("("), left, part, operator, empty).push(operator);
+            join(sql, right, part, operator, empty).push(")")
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Statements whose shape depends on their arguments. Values are always bound, never spliced.
+//! Statements whose shape depends on their arguments. Text is always bound, never spliced.
 
 use std::str::FromStr;
 
@@ -46,6 +46,13 @@ impl Sql {
         }
         .expect("the Any driver holds these types as they are");
         self.text.push_str(&format!("${}", self.arguments.len()));
+        self
+    }
+
+    /// Written out, since SQLite is slow to bind thousands of values.
+    pub fn list<'a>(&mut self, numbers: impl Iterator<Item = &'a i64>) -> &mut Self {
+        let numbers: Vec<_> = numbers.map(i64::to_string).collect();
+        self.text.push_str(&format!("({})", numbers.join(", ")));
         self
     }
 
