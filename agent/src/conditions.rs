@@ -98,9 +98,9 @@ impl Monitor {
         format!("the board reached {degrees} °C; the limit is {limit} °C")
     }
 
-    /// Adds temperature, power and energy to a measurement that has just ended with a series of its own.
+    /// Adds temperature, power and energy to a measurement that has just ended with a series over time.
     pub fn annotate(&self, measurement: &mut Measurement) {
-        let Some(own) = measurement.series.first() else { return };
+        let Some(own) = measurement.series.iter().find(|series| series.step > 0.0) else { return };
         let (end, length) = (Instant::now(), own.step * own.values.len() as f32);
         let beside = self.record.borrow().series_beside(own, end);
         measurement.series.extend(beside);

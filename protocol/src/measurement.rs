@@ -144,7 +144,7 @@ pub enum Layer {
 pub struct Series {
     pub name: String,
     pub unit: Unit,
-    /// Seconds between two values.
+    /// Seconds between two values, or zero where they are the points of a sweep.
     pub step: f32,
     pub values: Vec<f32>,
 }

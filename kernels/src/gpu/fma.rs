@@ -1,7 +1,7 @@
 //! Arithmetic: fused multiply-adds at the GPU's limit, and in small and varied launches.
 
 use half::f16;
-use warpwatch_protocol::{Layer, Unit};
+use warpwatch_protocol::{Layer, Series, Unit};
 
 use super::{
     Gpu,
@@ -196,14 +196,35 @@ fn sweep(gpu: &Gpu, work: Work, pick: fn(Line) -> f64) -> Result<Measured> {
         seconds.sort_by(f64::total_cmp);
         Ok((f64::from(point.shape.steps), seconds[1]))
     };
-    let fit = || Ok(pick(Line::through(&points.iter().map(time).collect::<Result<Vec<_>>>()?)));
+    let mut sweeps = Vec::new();
+    let fit = || {
+        let sweep = points.iter().map(time).collect::<Result<Vec<_>>>()?;
+        let value = pick(Line::through(&sweep));
+        sweeps.push(sweep);
+        Ok(value)
+    };
     let samples = gpu.budget().samples(fit)?;
     for point in &points {
         point.output(gpu).verify(|_| gpu.run(&point.launch))?;
     }
-    work.sized("120x64")
-        .summarise(&samples)
-        .map_err(|_| unavailable("the times are too disturbed to fit a line"))
+    let measured = (work.sized("120x64").summarise(&samples))
+        .map_err(|_| unavailable("the times are too disturbed to fit a line"))?;
+
+    // The points behind the line, without those of the warm-up.
+    let usual_time = |point: usize| {
+        let times = sweeps.iter().rev().take(samples.len()).map(|sweep| sweep[point].1);
+        Ok(Work::plain().summarise(&Vec::from_iter(times))?.estimate.value as f32)
+    };
+    let series = |name: &str, unit, values| Series { name: name.into(), unit, step: 0.0, values };
+    let series = vec![
+        series(
+            "operations",
+            Unit::Count,
+            points.iter().map(|point| point.flops() as f32).collect(),
+        ),
+        series("time", Unit::Seconds, (0..points.len()).map(usual_time).collect::<Result<_>>()?),
+    ];
+    Ok(Measured { series, ..measured })
 }
 
 #[derive(Debug, PartialEq)]
