@@ -86,7 +86,11 @@ type Values<'a> = [Option<&'a str>];
 
 fn all_values(values: &Values) -> Option<String> {
     let values = distinct(values.iter().flatten().copied());
-    (!values.is_empty()).then(|| words::list_up_to(3, values))
+    match values[..] {
+        [] => None,
+        [only] => Some(only.into()),
+        _ => Some(format!("a mix of {}", words::list_up_to(3, values))),
+    }
 }
 
 /// An observed number has moved only if the middle halves of the two sides lie well apart.

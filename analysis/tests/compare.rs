@@ -292,3 +292,25 @@ fn a_selector_that_matches_nothing_lists_what_exists() {
     let overlap = compare(&lab.dataset, &request("device=a", "cuda=10.2")).unwrap_err();
     assert!(overlap.to_string().contains("matches both sides"));
 }
+
+/// As on a GPU that another process shared during four runs of five.
+#[test]
+fn a_large_loss_that_cannot_be_confirmed_is_still_named() {
+    let mut lab = Lab::new(1);
+    let others = Vec::from_iter((0..17).map(|number| format!("other.{number}")));
+    for (runs, facts, rate) in [(5, "driver=1", 66.0), (4, "driver=2", 30.0), (1, "driver=2", 66.0)]
+    {
+        let others = others.iter().map(|name| (name.as_str(), Reach(1.0)));
+        lab.runs(
+            runs,
+            "desk",
+            facts,
+            &Vec::from_iter(others.chain([("gpu.fma.f32", Reach(rate))])),
+        );
+    }
+    let report = lab.compare();
+    assert_eq!(row(&report, "gpu.fma.f32").verdict, Finding::Inconclusive);
+    let start = "A loss is likely, in runs that vary too much to confirm it: gpu.fma.f32 fell 47%.";
+    assert!(report.diagnosis.starts_with(start), "{}", report.diagnosis);
+    assert!(report.advice[0].ends_with("would decide gpu.fma.f32."), "{:?}", report.advice);
+}

@@ -1,16 +1,10 @@
 //! Tests that need a real GPU, with nothing else running on it:
 //! `cargo test --workspace -- --ignored --test-threads 1 on_a_gpu`
 
-use std::{
-    fs,
-    process::Command,
-    sync::atomic::{AtomicBool, Ordering},
-    thread,
-};
+use std::{fs, process::Command};
 
-use warpwatch_kernels::{Session, Settings, catalogue};
 use warpwatch_protocol::{Code, Measurement, Outcome, Run};
-use warpwatch_tests::{Collector, Finished, Site, agent, run};
+use warpwatch_tests::{Collector, Daemon, Finished, Site, agent, run, wait_until};
 
 /// One device that reports to a real collector.
 struct Bench {
@@ -119,19 +113,16 @@ fn on_a_gpu_no_change_passes_and_another_process_is_a_regression() {
         |side| run(&mut bench.agent(&format!("--repeat 5 --label side={side}"))).success();
     five_runs("before");
     five_runs("after");
-    let done = AtomicBool::new(false);
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let session = Session::new(Settings::default(), Vec::new());
-            let all = catalogue(&Settings::default());
-            let load = all.iter().find(|one| one.name.as_str() == "gpu.fma.f32").unwrap();
-            for _ in (0..3000).take_while(|_| !done.load(Ordering::Relaxed)) {
-                session.measure(load);
-            }
-        });
-        five_runs("shared");
-        done.store(true, Ordering::Relaxed);
+    // One load without a pause: a run that slipped through a gap would leave the loss unconfirmed.
+    let other = Bench::new();
+    let mut load = Daemon::start(&mut other.agent("--only gpu.sustained.rate --sustained 300"));
+    wait_until("the GPU is busy", || {
+        let probe = measurements(&run(&mut bench.agent("--only gpu.fma.f32 --label side=probe")));
+        let rate = probe[0].estimate().unwrap();
+        rate.value < 0.7 * rate.peak.unwrap()
     });
+    five_runs("shared");
+    load.terminate();
     for (head, code) in [("after", 0), ("shared", 1)] {
         let report = bench.site.run(&format!("compare --base side=before --head side={head}"));
         println!("{}", report.stdout);

@@ -7,6 +7,7 @@ use warpwatch_protocol::{Code, FactKind};
 use super::{
     Comparison, Doubt, Finding, Request, Row,
     cells::Table,
+    diagnosis::likely_lost,
     estimate::LEAST_RUNS,
     groups::{Group, Groups},
     rows::is_row,
@@ -87,8 +88,11 @@ pub fn advice(report: &Comparison, groups: &Groups) -> Vec<String> {
             words::list(suspects)
         ));
     }
-    let (near, far): (Vec<_>, Vec<_>) =
-        doubted(Doubt::Tolerance).partition(|row| row.more_runs.is_some());
+    let undecided = report
+        .benchmarks
+        .iter()
+        .filter(|row| row.doubt == Some(Doubt::Tolerance) || likely_lost(row));
+    let (near, far): (Vec<_>, Vec<_>) = undecided.partition(|row| row.more_runs.is_some());
     if let Some(more) = near.iter().filter_map(|row| row.more_runs).max() {
         advice.push(format!(
             "About {} a side, on each device, would decide {}.",

@@ -35,6 +35,13 @@ pub fn lost(row: &Row) -> bool {
         || untried(row) && loss > Some(row.tolerance.max(NOTABLE))
 }
 
+/// Whether the row's own interval shows a clear loss, which is too weak for one test among many.
+pub fn likely_lost(row: &Row) -> bool {
+    let clear = |end| row.subject.loss(end) > Some(row.tolerance.max(NOTABLE));
+    row.verdict == Finding::Inconclusive
+        && row.interval.is_some_and(|ends| ends.into_iter().all(clear))
+}
+
 fn held(row: &Row) -> bool {
     !lost(row) && (untried(row) || row.verdict >= Finding::Same)
 }
@@ -146,10 +153,18 @@ fn no_loss(rows: &[Row], other_trouble: bool) -> String {
     ];
     let counts = kinds.iter().filter(|(verdict, _)| count(*verdict) > 0);
     let counts = words::list(counts.map(|(verdict, word)| format!("{} {word}", count(*verdict))));
-    let mut sentence = capital(&format!(
-        "{nothing} was found slower: of {}, {counts}",
-        words::count(compared.len(), "benchmark")
-    ));
+    let tally = format!("of {}, {counts}", words::count(compared.len(), "benchmark"));
+    let likely = compared.iter().filter(|row| likely_lost(row));
+    let likely =
+        Vec::from_iter(likely.map(|row| format!("{} {}", row.subject.benchmark, moved(row))));
+    if !likely.is_empty() {
+        let likely = words::list_up_to(3, likely);
+        return format!(
+            "A loss is likely, in runs that vary too much to confirm it: {likely}. {}",
+            capital(&tally)
+        );
+    }
+    let mut sentence = capital(&format!("{nothing} was found slower: {tally}"));
     let open = compared.iter().filter(|row| row.verdict == Finding::Inconclusive);
     let open =
         open.filter_map(|row| Some((row, row.largest_loss.filter(|&loss| loss > row.tolerance)?)));

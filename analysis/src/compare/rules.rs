@@ -131,7 +131,8 @@ pub fn conclude(facts: &[Shift], rules: &[&Rule]) -> (Vec<String>, Vec<&'static 
         (!reasons.is_empty()).then(|| (mark.fact, format!("{} ({reasons})", mark.cause)))
     };
     let (mut suspects, causes): (Vec<_>, Vec<_>) = MARKS.iter().filter_map(gained).unzip();
-    let mut says = Vec::from_iter(rules.iter().map(|rule| rule.says.to_string()));
+    let subject = if rules.len() > 1 { "Part of the loss" } else { "The loss" };
+    let mut says = Vec::from_iter(rules.iter().map(|rule| rule.says.replace("The loss", subject)));
     if !causes.is_empty() {
         if let Some(first) = says.first_mut() {
             first[..1].make_ascii_lowercase();
