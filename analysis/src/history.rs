@@ -26,6 +26,13 @@ pub struct History<'a> {
     pub(crate) class: Class<'a>,
 }
 
+impl History<'_> {
+    /// A name for the hardware of each, which tells it from that of the others.
+    pub fn class_names(histories: &[Self]) -> Vec<String> {
+        class_names(&Vec::from_iter(histories.iter().map(|history| &history.class)))
+    }
+}
+
 impl Dataset {
     /// Every board's history, by device name.
     pub fn histories(&self) -> Vec<History<'_>> {

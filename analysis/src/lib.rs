@@ -4,6 +4,8 @@
 //! its `document` is its layout for a terminal or Markdown. `docs/statistics.md` has the methods.
 
 mod alerts;
+mod anonymous;
+mod catalogue;
 mod changes;
 mod compare;
 mod dataset;
@@ -18,10 +20,13 @@ mod render;
 mod roofline;
 mod select;
 mod stats;
+mod timeline;
 mod version;
 pub mod words;
 
 pub use alerts::*;
+pub use anonymous::anonymise;
+pub use catalogue::*;
 pub use changes::*;
 pub use compare::*;
 pub use dataset::{
@@ -33,7 +38,8 @@ pub use explain::*;
 pub use history::History;
 pub use outliers::*;
 pub use policy::{DEFAULT_TOLERANCE, Policy, Tolerance};
-pub use render::{Document, printable};
+pub use render::{ClassRows, Document, Layout, printable};
 pub use roofline::*;
 pub use select::{Selection, Selector};
+pub use timeline::*;
 pub use version::version_order;

@@ -1,7 +1,10 @@
 //! The boards that are slower than their peers, and how their facts differ.
 
+mod peers;
+
 use std::{cell::LazyCell, collections::BTreeMap, sync::OnceLock};
 
+pub use peers::*;
 use serde::Serialize;
 use warpwatch_protocol::{FactKind, FactName};
 
@@ -148,12 +151,14 @@ fn latest_runs<'a>(
 /// The versions that peers share. A board with another kernel or copy of a library stays among its
 /// peers, where that difference can be named.
 fn platform<'a>(runs: &[&'a Record], split_by: &[FactName]) -> BTreeMap<&'a FactName, &'a String> {
-    let shared = |name: &FactName| {
-        let incidental = matches!(name.as_str(), "agent" | "kernel" | "os" | "vbios")
-            || name.as_str().ends_with("_path");
-        name.kind() == FactKind::Software && !incidental || split_by.contains(name)
-    };
+    let shared = |name: &FactName| is_platform(name) || split_by.contains(name);
     runs.iter().flat_map(|run| run.facts.iter()).filter(|(name, _)| shared(name)).collect()
+}
+
+fn is_platform(name: &FactName) -> bool {
+    let incidental = matches!(name.as_str(), "agent" | "kernel" | "os" | "vbios")
+        || name.as_str().ends_with("_path");
+    name.kind() == FactKind::Software && !incidental
 }
 
 fn columns(dataset: &Dataset, peers: &[Peer]) -> Vec<Column> {

@@ -6,6 +6,8 @@ mod fleet;
 mod junit;
 
 use comfy_table::{CellAlignment, Table, presets};
+pub use compare::ClassRows;
+pub use explain::Layout;
 
 /// The width at which a terminal's paragraphs are wrapped.
 const WIDTH: usize = 100;

@@ -6,6 +6,9 @@ use warpwatch_protocol::Unit;
 use crate::{Board, Dataset, Error, History, Selection, history::class_names, stats::Sample};
 
 const LATEST_RUNS: usize = 5;
+const GPU_MEMORY: &[&str] =
+    &["gpu.mem.triad", "gpu.mem.copy", "gpu.mem.read", "gpu.mem.write", "gpu.mem.dot"];
+const CPU_MEMORY: &[&str] = &["cpu.mem.triad.all", "cpu.mem.copy.all"];
 
 /// The work of one frame.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -82,6 +85,29 @@ pub struct Unmeasured {
     pub benchmark: String,
 }
 
+/// The two limits of one processor at one precision, as measured.
+#[derive(Debug, Clone, Serialize)]
+pub struct Roof {
+    pub processor: Processor,
+    pub precision: &'static str,
+    /// In FLOP/s.
+    pub arithmetic: f64,
+    /// In B/s.
+    pub memory: f64,
+}
+
+pub(crate) fn roofs(dataset: &Dataset, history: &History) -> Vec<Roof> {
+    let rates = Rates { dataset, history };
+    let roof = |(processor, precision): (Processor, &'static str)| {
+        let unit =
+            Workload { operations: 1.0, bytes: 1.0, precision: precision.into(), ..<_>::default() };
+        let Parts { arithmetic, memory, .. } = rates.parts(processor, &unit).ok()?;
+        Some(Roof { processor, precision, arithmetic: arithmetic.recip(), memory: memory.recip() })
+    };
+    let gpu = ["f16", "f32", "f64"].map(|precision| (Processor::Gpu, precision));
+    gpu.into_iter().chain([(Processor::Cpu, "f32")]).filter_map(roof).collect()
+}
+
 pub fn roofline(
     dataset: &Dataset,
     runs: &Selection,
@@ -150,16 +176,7 @@ impl Rates<'_> {
             Processor::Gpu => Parts {
                 arithmetic: self
                     .seconds(work.operations, &[&format!("gpu.fma.{}", work.precision)])?,
-                memory: self.seconds(
-                    work.bytes,
-                    &[
-                        "gpu.mem.triad",
-                        "gpu.mem.copy",
-                        "gpu.mem.read",
-                        "gpu.mem.write",
-                        "gpu.mem.dot",
-                    ],
-                )?,
+                memory: self.seconds(work.bytes, GPU_MEMORY)?,
                 launches: self
                     .seconds(work.launches, &["gpu.launch.sync", "gpu.launch.complete"])?,
                 transfer: self.seconds(work.upload, &["gpu.transfer.pinned.h2d"])?
@@ -170,7 +187,7 @@ impl Rates<'_> {
                 let width = if work.precision == "f64" { 2.0 } else { 1.0 };
                 Parts {
                     arithmetic: self.seconds(work.operations * width, &["cpu.fma.all"])?,
-                    memory: self.seconds(work.bytes, &["cpu.mem.triad.all", "cpu.mem.copy.all"])?,
+                    memory: self.seconds(work.bytes, CPU_MEMORY)?,
                     launches: 0.0,
                     transfer: 0.0,
                 }

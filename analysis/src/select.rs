@@ -77,6 +77,22 @@ impl Selection {
         &self.values
     }
 
+    /// The same selection, of runs whose values were all passed through `rename(key, value)`.
+    pub(crate) fn renamed(&self, rename: impl Fn(&str, &str) -> String) -> Self {
+        let values = self.values.iter().map(|(key, values)| {
+            (key.clone(), values.iter().map(|value| rename(key, value)).collect())
+        });
+        let device = |(device, runs): (&DeviceName, &BTreeSet<RunId>)| {
+            let runs = runs.iter().filter_map(|run| rename("run", run.as_str()).parse().ok());
+            Some((rename("device", device.as_str()).parse().ok()?, runs.collect()))
+        };
+        Self {
+            values: values.collect(),
+            baseline: self.baseline.as_ref().map(|name| rename("baseline", name)),
+            frozen: self.frozen.as_ref().map(|frozen| frozen.iter().filter_map(device).collect()),
+        }
+    }
+
     pub fn matches(&self, run: &Record) -> bool {
         let listed = |frozen: &BTreeMap<_, BTreeSet<_>>| {
             frozen.get(&run.device).is_some_and(|runs| runs.contains(&run.id))

@@ -2,8 +2,11 @@
 
 mod bus;
 mod commands;
+mod example;
+mod select;
 mod serve;
 pub mod store;
 mod trust;
+mod web;
 
-pub use commands::Command;
+pub use commands::{Cli, Command};

@@ -4,30 +4,13 @@ use std::{
 };
 
 use clap::Parser;
-use tracing::{Level, level_filters::LevelFilter};
+use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
-use warpwatch_collector::Command;
+use warpwatch_collector::Cli;
 
 /// An analysis of a fleet makes and frees millions of small values.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Stores warpwatch results, and compares devices and software versions.
-#[derive(Parser)]
-#[command(version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    /// How much to log: off, error, warn, info, debug or trace
-    #[arg(
-        long,
-        global = true,
-        env = "WARPWATCH_LOG",
-        default_value = "info",
-        value_name = "LEVEL"
-    )]
-    log: LevelFilter,
-}
 
 #[tokio::main]
 async fn main() -> ExitCode {

@@ -71,23 +71,30 @@ impl Unit {
 
     /// A value for people, to four significant digits: `8.312 us`, `4.374 TB/s`.
     pub fn human(&self, value: f64) -> String {
+        let (scale, symbol) = self.prefixed(value);
+        let scaled = value / scale;
+        let decimals = (3.0 - (scaled.abs() * 1.00005).log10().floor()).clamp(0.0, 12.0) as usize;
+        match self {
+            Self::Count => format!("{}", (value * 100.0).round() / 100.0),
+            _ if value == 0.0 => format!("0 {symbol}"),
+            _ => format!("{scaled:.decimals$} {symbol}"),
+        }
+    }
+
+    /// The multiple of this unit that suits a value, and its symbol: 1e-6 and `us`.
+    pub fn prefixed(&self, value: f64) -> (f64, String) {
         let (prefixes, symbol): (&[_], _) = match self {
             Self::Seconds | Self::Joules => (&FRACTIONS, self.symbol()),
             Self::Bytes | Self::BytesPerSecond | Self::FlopsPerSecond | Self::Hertz => {
                 (&DECIMAL, self.symbol())
             }
             Self::PerSecond => (&DECIMAL, "/s"),
-            Self::Count => return format!("{}", (value * 100.0).round() / 100.0),
-            Self::Other(symbol) => (&DECIMAL[..1], symbol.as_str()),
+            Self::Count | Self::Other(_) => (&DECIMAL[..1], self.symbol()),
         };
-        if value == 0.0 {
-            return format!("0 {symbol}");
-        }
-        let fitting = prefixes.iter().rfind(|(_, scale)| value.abs() >= scale * 0.99995);
+        let size = if value == 0.0 { 1.0 } else { value.abs() };
+        let fitting = prefixes.iter().rfind(|(_, scale)| size >= scale * 0.99995);
         let (prefix, scale) = fitting.unwrap_or(&prefixes[0]);
-        let scaled = value / scale;
-        let decimals = (3.0 - (scaled.abs() * 1.00005).log10().floor()).clamp(0.0, 12.0) as usize;
-        format!("{scaled:.decimals$} {prefix}{symbol}")
+        (*scale, format!("{prefix}{symbol}"))
     }
 }
 

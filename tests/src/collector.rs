@@ -1,7 +1,7 @@
 //! The real collector.
 
 use std::{
-    io::{Read, Write},
+    io::{self, Write},
     net::TcpStream,
     path::PathBuf,
     process::Command,
@@ -73,14 +73,21 @@ pub struct Collector {
 }
 
 impl Collector {
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.http)
+    }
+
+    /// The whole answer to a request with these headers and no other. The line is like `GET /`.
+    pub fn ask(&self, line: &str, headers: &[&str]) -> String {
+        let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+        let mut stream = TcpStream::connect(&self.http).unwrap();
+        stream.write_all(format!("{line} HTTP/1.0\r\n{headers}\r\n").as_bytes()).unwrap();
+        io::read_to_string(stream).unwrap()
+    }
+
     /// The status and the body.
     pub fn get(&self, path: &str, headers: &[&str]) -> (u16, String) {
-        let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
-        let request = format!("GET {path} HTTP/1.0\r\nHost: {}\r\n{headers}\r\n", self.http);
-        let mut stream = TcpStream::connect(&self.http).unwrap();
-        stream.write_all(request.as_bytes()).unwrap();
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).unwrap();
+        let answer = self.ask(&format!("GET {path}"), headers);
         (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
     }
 

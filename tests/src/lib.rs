@@ -1,7 +1,8 @@
-//! Support for tests that drive the real binaries, over real brokers and databases on loopback.
+//! Support for tests that drive the real binaries, over real brokers, databases and a browser on loopback.
 //!
 //! The binaries are those beside the running one, so build first: `cargo test --workspace` does.
 
+mod browser;
 mod client;
 mod collector;
 pub mod harness;
@@ -9,6 +10,7 @@ mod process;
 mod servers;
 pub mod simulated;
 
+pub use browser::{Browser, ENTER, TAB};
 pub use client::{Client, Login};
 pub use collector::{Collector, Site};
 pub use process::{Daemon, Finished, agent, run, wait_until};

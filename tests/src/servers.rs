@@ -30,10 +30,13 @@ fn program(name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// When they are not, it says that the test is left out, or fails if `WARPWATCH_REQUIRE_SERVERS=1`.
 pub fn servers_are_installed() -> bool {
-    let needed = ["mosquitto", "mosquitto_passwd", "mosquitto_sub", "postgres", "initdb"];
-    let missing: Vec<_> = needed.into_iter().filter(|name| program(name).is_none()).collect();
+    are_installed(&["mosquitto", "mosquitto_passwd", "mosquitto_sub", "postgres", "initdb"])
+}
+
+/// When they are not, it says that the test is left out, or fails if `WARPWATCH_REQUIRE_SERVERS=1`.
+pub(crate) fn are_installed(needed: &[&str]) -> bool {
+    let missing: Vec<_> = needed.iter().copied().filter(|name| program(name).is_none()).collect();
     if !missing.is_empty() {
         let required = env::var_os("WARPWATCH_REQUIRE_SERVERS").is_some_and(|value| value == "1");
         assert!(!required, "not installed: {}", missing.join(", "));
@@ -41,7 +44,7 @@ pub fn servers_are_installed() -> bool {
         // Unlike eprintln!, this shows when the test passes.
         writeln!(
             io::stderr(),
-            "left out the servers' part of {test}; not installed: {}",
+            "left out part or all of {test}; not installed: {}",
             missing.join(", ")
         )
         .ok();

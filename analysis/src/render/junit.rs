@@ -1,7 +1,7 @@
 //! A comparison as JUnit XML, for a CI system's test view.
 
-use super::{compare, printable};
-use crate::{Comparison, Finding, Row, Verdict, words};
+use super::printable;
+use crate::{Comparison, Finding, Row, Subject, Verdict, words};
 
 struct Case {
     class: String,
@@ -25,7 +25,7 @@ impl Comparison {
             },
             message: format!("{}: {}", self.verdict, self.diagnosis),
         };
-        let names = compare::names(self.benchmarks.iter().map(|row| &row.subject));
+        let names = Subject::names(self.benchmarks.iter().map(|row| &row.subject));
         let rows = self.benchmarks.iter().zip(names).map(|(row, name)| case(row, name));
         let cases = Vec::from_iter([verdict].into_iter().chain(rows));
         let [failures, errors, skipped] = ["failure", "error", "skipped"]
@@ -61,8 +61,7 @@ fn case(row: &Row, name: String) -> Case {
         _ => Some("skipped"),
     };
     let change = row.change.map(words::signed).unwrap_or_default();
-    let parts =
-        [row.verdict.to_string(), change, words::interval(row.interval), compare::note(row)];
+    let parts = [row.verdict.to_string(), change, words::interval(row.interval), row.note()];
     let message = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("; ");
     Case { class: row.class.clone(), name, element, message }
 }

@@ -1,15 +1,13 @@
 //! `devices`: what has reported, with the facts of its latest run and its daemon's status.
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::json;
-use warpwatch_protocol::{DeviceName, Facts, RunId};
 
 use super::{Database, print, table};
-use crate::store::{Device, DeviceStatus, Store};
+use crate::store::Listed;
 
 #[derive(clap::Args)]
 pub struct Devices {
@@ -20,20 +18,9 @@ pub struct Devices {
     json: bool,
 }
 
-/// A daemon may have reported before its first run, and runs may come without a daemon.
-#[derive(Serialize)]
-struct Entry {
-    device: DeviceName,
-    runs: i64,
-    last_run: Option<RunId>,
-    last_received: Option<Timestamp>,
-    facts: Facts,
-    status: Option<DeviceStatus>,
-}
-
 impl Devices {
     pub async fn run(self) -> Result<ExitCode> {
-        let devices = entries(&self.database.open().await?).await?;
+        let devices = self.database.open().await?.roster().await?;
         if self.json {
             print(json!({ "devices": devices }))?;
         } else if devices.is_empty() {
@@ -45,25 +32,10 @@ impl Devices {
     }
 }
 
-async fn entries(store: &Store) -> Result<Vec<Entry>> {
-    let mut entries = BTreeMap::new();
-    for Device { device, runs, last_run, last_received, facts } in store.devices().await? {
-        let (last_run, last_received) = (Some(last_run), Some(last_received));
-        let entry = Entry { device, runs, last_run, last_received, facts, status: None };
-        entries.insert(entry.device.clone(), entry);
-    }
-    for (device, status) in store.statuses().await? {
-        let (last_run, last_received, facts) = Default::default();
-        let entry = Entry { device, runs: 0, last_run, last_received, facts, status: None };
-        entries.entry(entry.device.clone()).or_insert(entry).status = Some(status);
-    }
-    Ok(entries.into_values().collect())
-}
-
 /// A column that no device has a value for is left out.
-fn overview(devices: &[Entry]) -> String {
+fn overview(devices: &[Listed]) -> String {
     let time = |time: Option<Timestamp>| Some(format!("{:.0}", time?));
-    let column = |title, cell: &dyn Fn(&Entry) -> Option<String>| {
+    let column = |title, cell: &dyn Fn(&Listed) -> Option<String>| {
         (title, devices.iter().map(cell).collect::<Vec<_>>())
     };
     let mut columns = vec![

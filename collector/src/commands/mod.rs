@@ -7,10 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
+use tracing::level_filters::LevelFilter;
 
 use crate::store::{Location, Store};
 
 mod analyse;
+mod completions;
 mod copy;
 mod devices;
 mod enroll;
@@ -19,6 +22,23 @@ mod serve;
 mod set_aside;
 mod trigger;
 mod watch;
+
+/// Stores warpwatch results, and compares devices and software versions.
+#[derive(clap::Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// How much to log: off, error, warn, info, debug or trace
+    #[arg(
+        long,
+        global = true,
+        env = "WARPWATCH_LOG",
+        default_value = "info",
+        value_name = "LEVEL"
+    )]
+    pub log: LevelFilter,
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,6 +62,8 @@ pub enum Command {
     SetAside(set_aside::SetAside),
     /// Copy this database into another, to move it or to back it up
     Copy(copy::Copy),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -57,6 +79,7 @@ impl Command {
             Self::Revoke(command) => command.run().await,
             Self::SetAside(command) => command.run().await,
             Self::Copy(command) => command.run().await,
+            Self::Completions(command) => command.run(),
         }
     }
 }
@@ -75,6 +98,13 @@ impl Database {
             Some(text) => Ok(text.parse()?),
             None => Ok(Location::Sqlite(data_folder()?.join("collector.db"))),
         }
+    }
+
+    /// Unless a database is named, takes one that goes with the returned folder.
+    fn or_temporary(&mut self) -> Result<TempDir> {
+        let folder = TempDir::with_prefix("warpwatch-")?;
+        self.db.get_or_insert(folder.path().join("example.db").display().to_string());
+        Ok(folder)
     }
 
     async fn open(&self) -> Result<Store> {

@@ -25,9 +25,11 @@ use crate::{
         embedded::{Broker, Security},
         external::{self, Link},
     },
+    example,
     serve::{daemons::Daemons, http, ingest},
     store::Store,
     trust::{self, Authority, Gate, Proof},
+    web::{Access, Site},
 };
 
 const USUAL_HTTP_PORT: u16 = 8642;
@@ -47,6 +49,9 @@ pub struct Serve {
     /// Listen off loopback without credentials, so that anyone there can read and forge results
     #[arg(long)]
     insecure: bool,
+    /// Start with a simulated fleet, in a database that lasts until serve stops unless --db names an empty one
+    #[arg(long)]
+    example: bool,
     #[command(flatten)]
     rate: Rate,
     #[command(flatten)]
@@ -77,14 +82,18 @@ struct Embedded {
 }
 
 impl Serve {
-    pub async fn run(self) -> Result<ExitCode> {
+    pub async fn run(mut self) -> Result<ExitCode> {
         self.refuse_open_doors()?;
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let token = self.http_token_file.as_deref().map(trust::read_secret).transpose()?;
+        let access = self.access()?;
+        let _scratch = self.example.then(|| self.trust.database.or_temporary()).transpose()?;
         let listener = self.listen_for_http().await?;
         let store = self.trust.database.open().await?;
         info!("storing in {}", self.trust.database.location()?);
+        if self.example {
+            example::load(&store).await?;
+        }
 
         let mut routes = Routes::new(self.rate);
         let results = routes.subscribe(Channel::Result);
@@ -98,7 +107,9 @@ impl Serve {
         tasks.spawn(daemons.run(store.clone(), bus.clone()));
         info!("HTTP on http://{}", listener.local_addr()?);
         let services = http::Services { store: store.clone(), bus: bus.clone() };
-        let router = http::router(services, token.as_deref().map(str::trim));
+        let site = Site::new(store.clone(), &self.first_agent(&bus));
+        tasks.spawn(site.clone().follow());
+        let router = http::router(services, site, &access);
         tasks.spawn(async { Ok(axum::serve(listener, router).await?) });
 
         tokio::select! {
@@ -134,6 +145,37 @@ impl Serve {
             }
         }
         Ok(())
+    }
+
+    fn access(&self) -> Result<Access> {
+        Ok(match &self.http_token_file {
+            Some(path) => Access::token(trust::read_secret(path)?.trim()),
+            None if self.insecure => Access::Anyone,
+            None => Access::Local,
+        })
+    }
+
+    /// What an empty dashboard tells its reader to run.
+    fn first_agent(&self, bus: &Bus) -> String {
+        let host = gethostname::gethostname().to_string_lossy().into_owned();
+        let url = match bus {
+            Bus::Embedded(broker) => broker.url.replace("0.0.0.0", &host).replace("[::]", &host),
+            Bus::External(_) => self.external.broker.clone().unwrap_or_default(),
+        };
+        let run = format!("warpwatch-agent run --repeat 5 --broker {url}");
+        let (enroll, credentials) = match self.embedded.auth {
+            Some(Proof::Password) => (
+                " --auth password",
+                "--ca first/ca.pem --username first --password-file first/password",
+            ),
+            _ if url.starts_with("mqtts:") => ("", "--credentials first"),
+            _ => return run,
+        };
+        format!(
+            "warpwatch-collector enroll first{enroll}\n\
+             # Move the folder `first` to the device, and there:\n\
+             {run} --device first {credentials}"
+        )
     }
 
     /// Several collectors may run on one host, and only the first gets the usual port.

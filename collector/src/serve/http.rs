@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use axum::{
     Router,
-    extract::{Request, State},
+    extract::State,
     http::{StatusCode, header},
-    middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
 };
 use prometheus::{TEXT_FORMAT, TextEncoder};
 
-use crate::{bus::Bus, store::Store, trust::Credential};
+use crate::{
+    bus::Bus,
+    store::Store,
+    web::{self, Access, Site},
+};
 
 const DATABASE_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -23,27 +26,12 @@ pub struct Services {
 }
 
 /// A token guards everything but `/healthz`, which tells nothing of the fleet.
-pub fn router(services: Services, token: Option<&str>) -> Router {
-    let mut router = Router::new().route("/metrics", get(metrics));
-    if let Some(token) = token {
-        let expected = Credential::of_password(format!("Bearer {token}").as_bytes());
-        router = router.layer(middleware::from_fn_with_state(expected, require_token));
+pub fn router(services: Services, site: Site, access: &Access) -> Router {
+    let mut probes = Router::new().route("/metrics", get(metrics));
+    if matches!(access, Access::Token(_)) {
+        probes = access.guard(probes);
     }
-    router.route("/healthz", get(health)).with_state(services)
-}
-
-/// Compares hashes, so that the time taken tells nothing of the token.
-async fn require_token(
-    State(expected): State<Credential>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let given = request.headers().get(header::AUTHORIZATION);
-    if given.is_some_and(|given| Credential::of_password(given.as_bytes()) == expected) {
-        return next.run(request).await;
-    }
-    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], "a token is needed\n")
-        .into_response()
+    probes.route("/healthz", get(health)).with_state(services).merge(web::router(site, access))
 }
 
 async fn stored_runs(store: &Store) -> Option<i64> {

@@ -19,6 +19,8 @@ pub enum Scope {
         after: i64,
         up_to: i64,
     },
+    /// Of each device's runs in a scope, at most so many: those that arrived last.
+    Latest(i64, Box<Scope>),
     AllOf(Vec<Scope>),
     AnyOf(Vec<Scope>),
 }
@@ -70,6 +72,13 @@ impl Scope {
                 .bind(Value::Integer(after))
                 .push(" AND runs.number <= ")
                 .bind(Value::Integer(up_to)),
+            Self::Latest(most, scope) => {
+                scope.write(sql.push(
+                    "runs.number IN (SELECT number FROM (SELECT number, ROW_NUMBER()
+                        OVER (PARTITION BY device ORDER BY number DESC) AS age FROM runs WHERE ",
+                ));
+                sql.push(") AS aged WHERE age <= ").bind(Value::Integer(*most)).push(")")
+            }
             Self::AllOf(scopes) => join(sql, scopes, part, " AND ", "TRUE"),
             Self::AnyOf(scopes) => join(sql, scopes, part, " OR ", "FALSE"),
         };

@@ -1,6 +1,8 @@
 //! One program for all of these, since each further one costs a link.
 
+mod api;
 mod daemon;
+mod dashboard;
 mod delivery;
 mod external;
 mod harness;

@@ -5,8 +5,11 @@ use serde_json::json;
 use warpwatch_analysis::{Document, Selection, Selector, printable, words};
 use warpwatch_protocol::limits::NAME_BYTES;
 
-use super::{Output, load};
-use crate::commands::{Database, print};
+use super::Output;
+use crate::{
+    commands::{Database, print},
+    select::load,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,4 +1,4 @@
-//! `compare`: the verdict on an upgrade.
+//! `compare` and `report`: the verdict on an upgrade.
 
 use std::{
     fs::{self, File},
@@ -8,11 +8,18 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use warpwatch_analysis::{Comparison, Policy, Request, Selection, Selector, Tolerance, compare};
+use warpwatch_analysis::{
+    Comparison, Dataset, Policy, Request, Selection, Selector, Tolerance, compare,
+};
 use warpwatch_protocol::DeviceName;
 
-use super::{Output, load};
-use crate::{commands::Database, store::Store};
+use super::Output;
+use crate::{
+    commands::{Database, print},
+    select,
+    store::Store,
+    web::report_file,
+};
 
 /// Room for a hundred thousand expected devices.
 const POLICY_BYTES: u64 = 4 << 20;
@@ -32,19 +39,48 @@ pub struct Compare {
 
 impl Compare {
     pub async fn run(self) -> Result<ExitCode> {
-        let report = self.sides.compare(&self.database.open().await?).await?;
+        let (dataset, request) = self.sides.load(&self.database.open().await?).await?;
+        let report = compare(&dataset, &request)?;
         if let Some(path) = &self.junit {
-            fs::write(path, report.junit())
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            write(path, &report.junit())?;
         }
         self.output.print(&report, Comparison::document)?;
         Ok(report.verdict.exit_code().into())
     }
 }
 
+#[derive(clap::Args)]
+pub struct Report {
+    #[command(flatten)]
+    sides: Sides,
+    /// The file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Replace device names, host names, serials and GPU ids, also where other text mentions them
+    #[arg(long, alias = "anonymize")]
+    anonymise: bool,
+    #[command(flatten)]
+    database: Database,
+}
+
+impl Report {
+    pub async fn run(self) -> Result<()> {
+        let (dataset, request) = self.sides.load(&self.database.open().await?).await?;
+        let html = report_file(&dataset, &request, self.anonymise)?;
+        match &self.out {
+            Some(path) => write(path, &html),
+            None => Ok(print(html)?),
+        }
+    }
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// What to compare, and by what rules.
 #[derive(clap::Args)]
-pub struct Sides {
+struct Sides {
     /// The runs before: KEY is a fact, `device` or `run`. All keys must match; a repeated key matches either value
     #[arg(long, value_name = "KEY=VALUE", num_args = 1.., required_unless_present = "baseline")]
     base: Vec<Selector>,
@@ -69,21 +105,18 @@ pub struct Sides {
 }
 
 impl Sides {
-    pub async fn compare(self, store: &Store) -> Result<Comparison> {
+    async fn load(self, store: &Store) -> Result<(Dataset, Request)> {
         let read = |path: &PathBuf| {
             read_policy(path).with_context(|| format!("cannot use the policy {}", path.display()))
         };
         let mut policy = self.policy.as_ref().map(read).transpose()?.unwrap_or_default();
         policy.tolerance = self.tolerance.or(policy.tolerance);
         policy.expect.extend(self.expect);
-        let mut base = Selection::from_iter(self.base);
-        if let Some(name) = &self.baseline {
-            base = base.within_baseline(name, store.baseline(name).await?);
-        }
+        let base = select::selection(store, self.base, self.baseline.as_deref()).await?;
         let head = Selection::from_iter(self.head);
-        let dataset = load(store, &[&base, &head]).await?;
+        let dataset = select::load(store, &[&base, &head]).await?;
         let allow_different_hardware = self.allow_different_hardware;
-        Ok(compare(&dataset, &Request { base, head, policy, allow_different_hardware })?)
+        Ok((dataset, Request { base, head, policy, allow_different_hardware }))
     }
 }
 

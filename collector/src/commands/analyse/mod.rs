@@ -8,10 +8,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
-use warpwatch_analysis::{Dataset, Document, Selection};
+use warpwatch_analysis::Document;
 
 use super::print;
-use crate::store::{Scope, Store};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,6 +18,8 @@ pub enum Command {
     ///
     /// Exits with 0 for pass, 1 for regression, 3 for inconclusive and 4 for refused.
     Compare(compare::Compare),
+    /// Write a comparison as one HTML file, which needs nothing else to be read
+    Report(compare::Report),
     /// Find the share of each fact, such as driver and cuda, in a change
     Explain(survey::Explain),
     /// Find the devices that are slower than their peers
@@ -36,6 +37,7 @@ impl Command {
     pub async fn run(self) -> Result<ExitCode> {
         match self {
             Self::Compare(command) => return command.run().await,
+            Self::Report(command) => command.run().await?,
             Self::Explain(command) => command.run().await?,
             Self::Outliers(command) => command.run().await?,
             Self::Changes(command) => command.run().await?,
@@ -65,32 +67,4 @@ impl Output {
         };
         Ok(print(text.trim_end())?)
     }
-}
-
-/// Reads the runs that any of these selections matches, and fails if one of them matches none.
-async fn load(store: &Store, selections: &[&Selection]) -> Result<Dataset> {
-    let check = |dataset: &Dataset| selections.iter().try_for_each(|side| side.check(dataset));
-    let scopes = selections.iter().map(|selection| scope(selection));
-    let dataset = store.dataset(&Scope::AnyOf(scopes.collect())).await?;
-    if check(&dataset).is_err() {
-        // Only the whole store can say which values do exist.
-        check(&store.dataset(&Scope::All).await?)?;
-    }
-    Ok(dataset)
-}
-
-/// At least the runs of a selection.
-fn scope(selection: &Selection) -> Scope {
-    let one = |key: &str, value: &String| match key {
-        "device" => value.parse().map(Scope::Device),
-        "run" => value.parse().map(Scope::Run),
-        _ if value.is_empty() => Ok(Scope::All),
-        fact => fact.parse().map(|fact| Scope::Fact(fact, value.clone())),
-    };
-    let keys = selection.values().iter().map(|(key, values)| {
-        Scope::AnyOf(values.iter().filter_map(|value| one(key, value).ok()).collect())
-    });
-    Scope::AllOf(
-        keys.chain(selection.baseline().map(|name| Scope::Baseline(name.into()))).collect(),
-    )
 }

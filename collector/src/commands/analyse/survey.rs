@@ -6,8 +6,8 @@ use warpwatch_analysis::{
 };
 use warpwatch_protocol::FactName;
 
-use super::{Output, load};
-use crate::commands::Database;
+use super::Output;
+use crate::{commands::Database, select::load};
 
 #[derive(clap::Args)]
 struct Common {

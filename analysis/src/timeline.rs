@@ -1,0 +1,112 @@
+//! One board over time: its values, what changed on it, and where it stands now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use warpwatch_protocol::{FactKind, FactName, Facts, RunId};
+
+use crate::{
+    BenchmarkId, Board, DEFAULT_TOLERANCE, Dataset, Error, History, Peers, Record, Roof, Selection,
+    Selector, Shift, Status, Step, Subject, changes, history::class_names, outliers::peers,
+    roofline::roofs, version_order,
+};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Timeline {
+    #[serde(flatten)]
+    pub board: Board,
+    pub class: String,
+    /// Those of the latest run.
+    pub facts: Facts,
+    /// Oldest first.
+    pub runs: Vec<Moment>,
+    pub benchmarks: Vec<Trace>,
+    pub steps: Vec<Step>,
+    pub peers: Option<Peers>,
+    pub roofs: Vec<Roof>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Moment {
+    pub id: RunId,
+    pub time: Option<Timestamp>,
+    /// Measurements that failed.
+    pub failed: usize,
+    /// Versions and settings that differ from the runs before.
+    pub changed: Vec<Shift>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Trace {
+    #[serde(flatten)]
+    pub subject: Subject,
+    /// One for each run.
+    pub values: Vec<Option<f64>>,
+}
+
+/// The other boards of the dataset serve as peers.
+pub fn timeline(dataset: &Dataset, history: &History) -> Result<Timeline, Error> {
+    let board = Board::from(history);
+    let device = Selector { key: "device".into(), value: history.device.to_string() };
+    let own = BTreeSet::from_iter(history.runs.iter().map(|run| &run.id));
+    let mut steps =
+        changes(dataset, &Selection::from_iter([device]), &[], DEFAULT_TOLERANCE)?.changes;
+    steps.retain(|step| own.contains(&step.run));
+    Ok(Timeline {
+        board,
+        class: class_names(&[&history.class]).concat(),
+        facts: history.runs.last().map(|run| (*run.facts).clone()).unwrap_or_default(),
+        runs: moments(&history.runs),
+        benchmarks: traces(dataset, &history.runs),
+        steps,
+        peers: peers(dataset, history),
+        roofs: roofs(dataset, history),
+    })
+}
+
+/// A run lacks the versions of libraries that it did not load, so an absent fact changes nothing.
+fn moments(runs: &[&Record]) -> Vec<Moment> {
+    let telling = |name: &FactName| {
+        matches!(name.kind(), FactKind::Software | FactKind::Condition)
+            && !name.is_observed()
+            && !name.as_str().ends_with("_path")
+    };
+    let mut known = BTreeMap::new();
+    let mut moments = Vec::new();
+    for run in runs {
+        let changed =
+            run.facts.iter().filter(|(name, _)| telling(name)).filter_map(|(name, to)| {
+                let from = known.insert(name, to).filter(|&from| from != to)?;
+                Some(Shift { name: name.clone(), from: Some(from.clone()), to: Some(to.clone()) })
+            });
+        let failed = run.entries.iter().filter(|entry| matches!(entry.status, Status::Failed(_)));
+        moments.push(Moment {
+            id: run.id.clone(),
+            time: run.time,
+            failed: failed.count(),
+            changed: changed.collect(),
+        });
+    }
+    moments
+}
+
+/// By layer and name. A benchmark that never gave a value has no trace.
+fn traces(dataset: &Dataset, runs: &[&Record]) -> Vec<Trace> {
+    let mut values: BTreeMap<BenchmarkId, Vec<Option<f64>>> = BTreeMap::new();
+    for (place, run) in runs.iter().enumerate() {
+        for entry in run.entries.iter().filter(|entry| entry.value().is_some()) {
+            values.entry(entry.benchmark).or_insert_with(|| vec![None; runs.len()])[place] =
+                entry.value();
+        }
+    }
+    let mut values = Vec::from_iter(values.into_iter().map(|(id, values)| (&dataset[id], values)));
+    values.sort_by(|(one, _), (other, _)| {
+        let names = version_order(one.name.as_str(), other.name.as_str());
+        one.layer.cmp(&other.layer).then(names).then(one.cmp(other))
+    });
+    values
+        .into_iter()
+        .map(|(benchmark, values)| Trace { subject: benchmark.into(), values })
+        .collect()
+}

@@ -1,0 +1,173 @@
+// @ts-check
+// Draws each figure's `data-chart`, which web/chart.rs writes. Text only ever reaches the page
+// through textContent and the canvas.
+"use strict";
+
+/** @typedef {{label: string, range: "fitted" | "from-zero" | "logarithmic", names: string[]}} Axis */
+/** @typedef {{label: string, look: "line" | "points" | "joined-points", values: (number | null)[]}} Line */
+/** @typedef {{at: number, label: string, kind: "version" | "slower" | "faster"}} Mark */
+/** @typedef {{title: string, x: Axis, y: Axis, places: number[], lines: Line[], marks: Mark[], links: string[]}} Chart */
+
+const HEIGHT = 250;
+const FONT_SIZE = 12;
+/** Lines differ in more than colour. */
+const DASHES = [[], [7, 4], [2, 3], [10, 3, 2, 3]];
+const BORDERS = ["solid", "dashed", "dotted", "dashed"];
+const MARK_COLOURS = { version: "quiet", slower: "bad", faster: "good" };
+/** A fitted axis spans at least this share of its values, so that noise looks as small as it is. */
+const LEAST_SPAN = 0.1;
+
+const numbers = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+
+/** @param {string} name */
+const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+
+/** @param {Axis} axis */
+function scale({ range, names }) {
+  if (range === "logarithmic") return { distr: 3 };
+  if (names.length > 0) return {};
+  /** @type {(plot: uPlot, least: number, most: number) => number[]} */
+  const ends = (_, least, most) => {
+    if (range === "from-zero") return [0, 1.05 * most];
+    const margin = Math.max(0.25 * (most - least), (LEAST_SPAN * Math.abs(most) - (most - least)) / 2) || 1;
+    return [least - margin, most + margin];
+  };
+  return { range: ends };
+}
+
+/** @param {Axis} axis */
+function axis({ label, range, names }) {
+  const font = `${FONT_SIZE}px system-ui, sans-serif`;
+  const rule = { stroke: () => colour("rule"), width: 1 };
+  // Beneath the axis a date is enough, or the time where all runs are of one day.
+  const oneDay = names.every((name) => name.endsWith(" UTC") && name.startsWith(names[0].slice(0, 10)));
+  /** @param {number | null} tick */
+  const name = (tick) => {
+    if (tick === null) return "";
+    if (names.length === 0) return numbers.format(tick);
+    return (oneDay ? names[tick]?.slice(11) : names[tick]?.slice(0, 10)) ?? "";
+  };
+  /** @type {(plot: uPlot, ticks: number[]) => (number | null)[]} */
+  const decades = (_, ticks) => ticks.map((tick) => (Math.abs(Math.log10(tick) % 1) < 1e-9 ? tick : null));
+  return {
+    label, font, labelFont: font, labelSize: 20, stroke: () => colour("quiet"),
+    /** @type {(plot: uPlot, ticks: number[]) => string[]} */
+    values: (_, ticks) => ticks.map(name),
+    grid: rule, ticks: { show: false },
+    ...(names.length > 0 && { space: names[0].length > 5 ? 100 : 30, incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500] }),
+    ...(range === "logarithmic" && { filter: decades, grid: { ...rule, filter: decades } }),
+  };
+}
+
+/** @type {(line: Line, place: number, unit: string) => uPlot.Series} */
+function series({ label, look }, place, unit) {
+  const stroke = () => colour(`line-${(place % DASHES.length) + 1}`);
+  return {
+    label, stroke, spanGaps: true, width: look === "line" ? 2 : 1,
+    dash: DASHES[place % DASHES.length].map((length) => length * devicePixelRatio),
+    value: (_, value) => (value === null ? "" : `${numbers.format(value)} ${unit}`),
+    points: { show: look !== "line", size: 6, fill: stroke },
+    ...(look === "points" && { paths: () => null }),
+  };
+}
+
+/** Versions are named at the top and steps at the bottom, where there is room.
+ * @type {(plot: uPlot, marks: Mark[]) => void} */
+function drawMarks(plot, marks) {
+  const { ctx: canvas, bbox: { left, top, width, height } } = plot;
+  const pixel = devicePixelRatio;
+  const written = new Map();
+  canvas.save();
+  canvas.font = `${FONT_SIZE * pixel}px system-ui, sans-serif`;
+  canvas.textAlign = "left";
+  canvas.textBaseline = "middle";
+  canvas.lineWidth = pixel;
+  for (const { at, label, kind } of marks) {
+    const x = Math.round(plot.valToPos(at, "x", true)) + 0.5;
+    if (x < left || x > left + width) continue;
+    canvas.strokeStyle = canvas.fillStyle = colour(MARK_COLOURS[kind]);
+    canvas.setLineDash(kind === "version" ? [4 * pixel, 4 * pixel] : []);
+    canvas.stroke(new Path2D(`M${x} ${kind === "version" ? top : top + 20 * pixel}V${top + height}`));
+    const y = kind === "version" ? top + 8 * pixel : top + height - 10 * pixel;
+    const length = canvas.measureText(label).width + 10 * pixel;
+    const start = x + length > left + width ? x - length : x;
+    if (start < (written.get(y) ?? left)) continue;
+    canvas.fillText(label, start + 5 * pixel, y);
+    written.set(y, start + length);
+  }
+  canvas.restore();
+}
+
+/** Zooming by keyboard too. The runs in view are kept in the URL.
+ * @type {(plot: uPlot, figure: HTMLElement, links: string[]) => void} */
+function addZoom(plot, figure, links) {
+  const [first, last] = [-0.5, links.length - 0.5];
+  /** @type {(middle: number, span: number) => void} */
+  const show = (middle, span) => {
+    const half = Math.min(Math.max(span, 3), last - first) / 2;
+    const centre = Math.min(Math.max(middle, first + half), last - half);
+    plot.setScale("x", { min: centre - half, max: centre + half });
+  };
+  const buttons = Object.assign(document.createElement("div"), { className: "actions" });
+  /** @type {[string, string, number, number][]} */
+  const moves = [
+    ["Earlier", "←", -0.5, 1], ["Later", "→", 0.5, 1], ["Zoom in", "+", 0, 0.5], ["Zoom out", "−", 0, 2],
+    ["Show all runs", "All", 0, Infinity],
+  ];
+  for (const [title, textContent, shift, factor] of moves) {
+    const onclick = () => {
+      const { min = first, max = last } = plot.scales.x;
+      show((min + max) / 2 + shift * (max - min), factor * (max - min));
+    };
+    buttons.append(Object.assign(document.createElement("button"), { title, ariaLabel: title, textContent, onclick }));
+  }
+  figure.prepend(buttons);
+
+  const [, from, to] = (location.hash.match(/^#runs-(\d+)-(\d+)$/) ?? []).map(Number);
+  if (from <= to) show((from + to) / 2 - 1, to - from + 1);
+  (plot.hooks.setScale ??= []).push((_, key) => {
+    const { min = first, max = last } = plot.scales.x;
+    const whole = min <= 0 && max >= links.length - 1;
+    if (key !== "x" || (whole && !location.hash.startsWith("#runs-"))) return;
+    history.replaceState(null, "", whole ? "#history" : `#runs-${Math.ceil(min) + 1}-${Math.floor(max) + 1}`);
+  });
+  // uPlot swallows the click that ends a drag.
+  plot.over.onclick = () => {
+    const link = links[plot.cursor.idx ?? -1];
+    if (link) location.assign(link);
+  };
+}
+
+/** @param {HTMLElement} figure */
+function draw(figure) {
+  /** @type {Chart} */
+  const { title, x, y, places, lines, marks, links } = JSON.parse(figure.dataset.chart ?? "");
+  const holder = /** @type {HTMLElement} */ (figure.querySelector(".canvas"));
+  const size = () => ({ width: holder.clientWidth, height: HEIGHT });
+  /** @type {(plot: uPlot, least: number, most: number) => number[]} */
+  const counted = (_, least, most) => (least > 0 || most < places.length - 1) && places.length > 1 ? [least, most] : [-0.5, places.length - 0.5];
+  /** @type {uPlot.Series} */
+  const along = {
+    label: x.label,
+    value: (_, place) => (place === null ? "" : (x.names[place] ?? numbers.format(place))),
+  };
+  /** @type {(plot: uPlot, line: number) => string} */
+  const border = (_, line) => (lines[line - 1]?.look === "points" ? "dotted" : BORDERS[(line - 1) % BORDERS.length]);
+  const options = {
+    ...size(),
+    scales: { x: { time: false, ...scale(x), ...(x.names.length > 0 && { range: counted }) }, y: scale(y) },
+    axes: [{ ...axis(x), size: 28 }, axis(y)],
+    series: [along, ...lines.map((line, place) => series(line, place, y.label))],
+    legend: { markers: { dash: border } },
+    cursor: { y: false, drag: { x: links.length > 0, dist: 5 } },
+    hooks: { draw: [/** @param {uPlot} plot */ (plot) => drawMarks(plot, marks)] },
+  };
+  const data = [places, ...lines.map((line) => line.values)];
+  const plot = new uPlot(/** @type {uPlot.Options} */ (options), /** @type {uPlot.AlignedData} */ (data), holder);
+  Object.assign(plot.ctx.canvas, { role: "img", ariaLabel: `A chart: ${title}` });
+  new ResizeObserver(() => holder.clientWidth !== plot.width && plot.setSize(size())).observe(holder);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw(false));
+  if (links.length > 0) addZoom(plot, figure, links);
+}
+
+document.querySelectorAll("figure").forEach(draw);

@@ -1,0 +1,51 @@
+//! The JSON API. Each route takes the query of its page.
+
+use axum::{
+    Json, Router,
+    extract::State,
+    http::StatusCode,
+    middleware,
+    response::IntoResponse,
+    routing::{get, post},
+};
+use serde_json::json;
+
+use super::{
+    Access, Site, alerts, compare, device, explain, fleet,
+    links::Asked,
+    problem::{self, Answer, Problem},
+    run,
+};
+
+pub fn router(access: &Access) -> Router<Site> {
+    macro_rules! json_of {
+        ($view:ident) => {
+            get(async |State(site): State<Site>, Asked(query)| {
+                $view::find(&site, &query).await.map(Json).map_err(Problem::from)
+            })
+        };
+    }
+    let routes = Router::new()
+        .route("/fleet", json_of!(fleet))
+        .route("/alerts", json_of!(alerts))
+        .route("/acknowledge", post(acknowledge))
+        .route("/facts", get(facts))
+        .route("/compare", json_of!(compare))
+        .route("/explain", json_of!(explain))
+        .route("/device", json_of!(device))
+        .route("/run", json_of!(run));
+    access
+        .guard(routes)
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route"))
+        .layer(middleware::map_response(problem::as_json))
+}
+
+async fn acknowledge(State(site): State<Site>, Asked(alert): Asked<alerts::Named>) -> Answer {
+    Ok(Json(site.store.acknowledge(&alert.id).await?).into_response())
+}
+
+async fn facts(State(site): State<Site>) -> Answer {
+    let catalogue = &site.known().await?.catalogue;
+    let facts = json!({ "facts": catalogue.facts(), "upgrades": catalogue.upgrades() });
+    Ok(Json(facts).into_response())
+}

@@ -1,0 +1,64 @@
+//! The dashboard and its JSON API. Each view finds one report, which a page lays out and the API
+//! gives as it is.
+
+mod access;
+mod alerts;
+mod api;
+mod assets;
+mod chart;
+mod choices;
+mod compare;
+mod device;
+mod explain;
+mod fleet;
+mod links;
+mod paging;
+mod problem;
+mod run;
+mod site;
+mod strip;
+mod text;
+mod verdict;
+
+pub use access::Access;
+use axum::{
+    Router,
+    http::{HeaderName, StatusCode, header},
+    middleware,
+    response::Redirect,
+    routing::get,
+};
+pub use site::Site;
+pub use verdict::report_file;
+
+use self::problem::Problem;
+
+/// Only our own files run or load, and no other site may frame a page.
+const HEADERS: [(HeaderName, &str); 3] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "same-origin"),
+];
+
+pub fn router(site: Site, access: &Access) -> Router {
+    let pages = Router::new()
+        .route("/", get(fleet::page))
+        .route("/alerts", get(alerts::page))
+        .route("/acknowledge", get(Redirect::to("/")).post(alerts::acknowledge))
+        .route("/compare", get(compare::page))
+        .route("/report", get(compare::download))
+        .route("/explain", get(explain::page))
+        .route("/device", get(device::page))
+        .route("/run", get(run::page));
+    access
+        .guard_pages(pages)
+        .merge(assets::router())
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such page"))
+        .nest("/api/v1", api::router(access))
+        .layer(middleware::map_response(async |response| (HEADERS, response)))
+        .with_state(site)
+}

@@ -1,0 +1,44 @@
+//! A part of a long list.
+
+use askama::Template;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Paging {
+    /// From 1.
+    pub page: usize,
+    pub pages: usize,
+    /// In the whole list.
+    pub total: usize,
+    #[serde(skip)]
+    size: usize,
+}
+
+/// The links to the pages before and after.
+#[derive(Template)]
+#[template(path = "pager.html")]
+pub struct Pager {
+    paging: Paging,
+    earlier: Option<String>,
+    later: Option<String>,
+}
+
+impl Paging {
+    /// A page past the end gives the last one, since lists shrink after a link is shared.
+    pub fn new(total: usize, size: usize, page: Option<usize>) -> Self {
+        let pages = total.div_ceil(size).max(1);
+        Self { page: page.unwrap_or(1).clamp(1, pages), pages, total, size }
+    }
+
+    pub fn of<T>(self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        items.into_iter().skip((self.page - 1) * self.size).take(self.size)
+    }
+
+    pub fn pager(self, link: impl Fn(usize) -> String) -> Pager {
+        Pager {
+            paging: self,
+            earlier: (self.page > 1).then(|| link(self.page - 1)),
+            later: (self.page < self.pages).then(|| link(self.page + 1)),
+        }
+    }
+}

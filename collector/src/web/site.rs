@@ -1,0 +1,84 @@
+//! What all views share.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use tokio::sync::{Mutex, MutexGuard, Semaphore};
+use tracing::debug;
+use warpwatch_analysis::{Catalogue, Dataset};
+
+use crate::store::{Scope, Store};
+
+const RUNS_IN_A_STEP: i64 = 5000;
+const CATCH_UP_EVERY: Duration = Duration::from_secs(10);
+
+/// A handle that is cheap to clone.
+#[derive(Clone)]
+pub struct Site {
+    pub(super) store: Store,
+    /// The commands that bring a first run to this collector.
+    pub(super) first_agent: Arc<str>,
+    known: Arc<Mutex<Known>>,
+    turns: [Arc<Semaphore>; 2],
+}
+
+#[derive(Default)]
+pub(super) struct Known {
+    pub catalogue: Catalogue,
+    up_to: i64,
+}
+
+/// An analysis of the fleet holds all its runs in memory, so those take turns. One of a device
+/// does not wait behind them.
+#[derive(Clone, Copy)]
+pub(super) enum Extent {
+    Fleet,
+    Device,
+}
+
+impl Site {
+    pub fn new(store: Store, first_agent: &str) -> Self {
+        let turns = [1, 2].map(|at_once| Arc::new(Semaphore::new(at_once)));
+        Self { store, first_agent: first_agent.into(), known: Arc::default(), turns }
+    }
+
+    /// Follows the database, so that no page has many runs to catch up with.
+    pub async fn follow(self) -> Result<()> {
+        loop {
+            if let Err(error) = self.known().await {
+                debug!("cannot list the facts: {error:#}");
+            }
+            tokio::time::sleep(CATCH_UP_EVERY).await;
+        }
+    }
+
+    /// The facts and upgrades of every stored run.
+    pub(super) async fn known(&self) -> Result<MutexGuard<'_, Known>> {
+        let (mut known, last) = (self.known.lock().await, self.store.arrivals().await?);
+        while known.up_to < last {
+            let (after, up_to) = (known.up_to, last.min(known.up_to + RUNS_IN_A_STEP));
+            let dataset = self.store.dataset(&Scope::Arrived { after, up_to }).await?;
+            dataset.records().iter().for_each(|run| known.catalogue.add(run));
+            known.up_to = up_to;
+        }
+        Ok(known)
+    }
+
+    /// Loads runs and analyses them, away from the threads that ingest runs on.
+    pub(super) async fn analyse<T: Send + 'static>(
+        &self,
+        extent: Extent,
+        load: impl Future<Output = Result<Dataset>>,
+        analysis: impl FnOnce(&Dataset) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = Arc::clone(&self.turns[extent as usize]).acquire_owned().await?;
+        let dataset = load.await?;
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        // The turn lasts until the runs are freed, even if the reader has left. The answer does not wait for that.
+        tokio::task::spawn_blocking(move || {
+            answer.send(analysis(&dataset)).ok();
+            drop((dataset, turn));
+        });
+        answered.await?
+    }
+}

@@ -1,0 +1,231 @@
+//! The JSON API, the guards in front of it and of the pages, and `report`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use warpwatch_tests::{Collector, Postgres, Site, servers_are_installed, simulated};
+
+fn api(collector: &Collector, route: &str) -> Value {
+    let (status, body) = collector.get(&format!("/api/v1/{route}"), &[]);
+    assert_eq!(status, 200, "{route}: {body}");
+    serde_json::from_str(&body).unwrap()
+}
+
+fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+fn import(site: &Site, runs: impl Iterator<Item = warpwatch_protocol::Run>) {
+    let lines = runs.map(|run| format!("{}\n", json!(run)));
+    fs::write(site.path("runs.jsonl"), String::from_iter(lines)).unwrap();
+    site.run("import runs.jsonl").success();
+}
+
+#[test]
+fn the_api_gives_the_reports_of_the_commands_on_both_databases() {
+    let postgres = servers_are_installed().then(Postgres::start);
+    for site in [Site::on_sqlite()].into_iter().chain(postgres.iter().map(Site::on_postgres)) {
+        let collector = site.serve("--example");
+        let both = "--base cuda=20.4 driver=900.10 --head cuda=21.0 driver=900.10 --tolerance 5%";
+        let printed = site.run(&format!("compare --json {both}"));
+        let report = api(
+            &collector,
+            "compare?base=cuda=20.4&head=cuda=21.0&where=driver=900.10&tolerance=5%25",
+        );
+        assert_eq!(report, serde_json::from_str::<Value>(&printed.stdout).unwrap());
+        assert_eq!(report["benchmarks"][0]["benchmark"], "gpu.cublas.sgemm.large_k");
+        assert_eq!(
+            api(&collector, "explain?by=driver,cuda"),
+            site.run("explain --by driver,cuda --json").json()
+        );
+
+        assert_eq!(api(&collector, "compare?base=l4t=90.1&head=l4t=90.2")["verdict"], "pass");
+        let upgrades = &api(&collector, "facts")["upgrades"];
+        assert_eq!(column(upgrades, "to"), json!(["21.0", "910.20", "90.2"]));
+        assert_eq!(column(upgrades, "devices"), json!([10, 11, 6]));
+
+        let history = &api(&collector, "device?name=sim-module-05")["history"];
+        let outlier = &history["peers"]["outliers"][0];
+        assert_eq!(
+            (&history["peers"]["devices"], &outlier["differs"]),
+            (&json!(6), &json!(["emc_clock"]))
+        );
+        let upgraded = &api(&collector, "device?name=sim-module-07")["history"];
+        assert_eq!(
+            upgraded["runs"][8]["changed"],
+            json!([{ "name": "l4t", "from": "90.1", "to": "90.2" }])
+        );
+        assert_eq!(history["steps"][0]["run"], "day-22");
+        let bandwidth = history["roofs"][0]["memory"].as_f64().unwrap();
+        assert!((bandwidth / (0.76 * 6e10) - 1.0).abs() < 0.03, "{bandwidth}");
+
+        let run = api(&collector, "run?device=sim-module-02&id=day-30");
+        assert!(
+            column(&run["measurements"], "code")
+                .as_array()
+                .unwrap()
+                .contains(&json!("wrong_output"))
+        );
+        site.run("serve --example --http 127.0.0.1:0").refused("needs an empty database");
+    }
+}
+
+#[test]
+fn the_fleet_is_searched_sorted_and_paged() {
+    let site = Site::on_sqlite();
+    import(&site, (0..120).map(|device| simulated::run(device, if device < 100 { 5 } else { 0 })));
+    let collector = site.serve("");
+    for (query, total, page, first) in [
+        ("", 120, 1, "simulated-0"),
+        ("page=2", 120, 2, "simulated-50"),
+        ("page=99", 120, 3, "simulated-100"),
+        ("sort=-device", 120, 1, "simulated-119"),
+        ("sort=driver", 120, 1, "simulated-100"),
+        ("where=driver=1&search=ULATED-11+sm_87&status=", 10, 1, "simulated-110"),
+        ("status=none", 120, 1, "simulated-0"),
+    ] {
+        let fleet = api(&collector, &format!("fleet?{query}"));
+        let found = json!([fleet["total"], fleet["page"], fleet["devices"][0]["device"]]);
+        assert_eq!(found, json!([total, page, first]), "{query}");
+    }
+    assert_eq!(api(&collector, "fleet?status=online")["total"], 0);
+    let drivers = &api(&collector, "fleet")["versions"][0]["values"];
+    assert_eq!(
+        [column(drivers, "value"), column(drivers, "devices")],
+        [json!(["2", "1"]), json!([100, 20])]
+    );
+}
+
+#[test]
+fn each_gpu_of_a_device_has_a_history_of_its_own() {
+    let site = Site::on_sqlite();
+    import(
+        &site,
+        (0..5).map(|sequence| {
+            let mut run = simulated::run(0, sequence);
+            run.facts.insert("gpu_uuid".parse().unwrap(), format!("GPU-{}", sequence % 2));
+            run
+        }),
+    );
+    let collector = site.serve("");
+    for (query, gpu, runs) in [("", "GPU-0", 3), ("&gpu=GPU-1", "GPU-1", 2)] {
+        let history = &api(&collector, &format!("device?name=simulated-0{query}"))["history"];
+        assert_eq!(
+            (&history["gpu_uuid"], history["runs"].as_array().unwrap().len()),
+            (&json!(gpu), runs)
+        );
+    }
+}
+
+#[test]
+fn a_mistake_is_named_on_the_page_and_in_json() {
+    let site = Site::on_sqlite();
+    import(&site, (0..10).map(|sequence| simulated::run(0, sequence)));
+    let collector = site.serve("");
+    let long = format!("compare?base={}", "x".repeat(20_000));
+    for (route, status, cause) in [
+        ("compare?base=driver=1&head=driver=3", 400, "the values of driver are 1 and 2"),
+        ("compare?base=driver=1", 400, "a base and a head"),
+        ("compare?base=driver&head=driver=2", 400, "KEY=VALUE"),
+        ("compare?base=driver=1&head=driver=2&tolerance=5", 400, "write a percentage"),
+        ("compare?base=driver=1&head=driver=2&tolerence=5", 400, "field `tolerence`"),
+        ("compare?baseline=gone&head=driver=2", 400, "baseline is named"),
+        ("compare?baseline=%00&head=driver=%00", 400, "NUL"),
+        ("explain?by=colour", 400, "the keys are"),
+        ("device?name=other", 404, "is no device named other"),
+        ("device?name=simulated-0&gpu=other", 404, "no such GPU"),
+        ("device?name=a%0Ab", 400, "may not contain"),
+        ("device?name=simulated-0&page=-1", 400, "digit"),
+        ("run?device=simulated-0&id=7", 404, "is no run 7"),
+        ("run?device=simulated-0", 400, "field `id`"),
+        ("elsewhere", 404, "is no such"),
+        (&long, 414, "16384 bytes"),
+    ] {
+        let (page, json) = (
+            collector.get(&format!("/{route}"), &[]),
+            collector.get(&format!("/api/v1/{route}"), &[]),
+        );
+        let error = serde_json::from_str::<Value>(&json.1).unwrap()["error"].take();
+        assert_eq!([page.0, json.0], [status; 2], "{route:.80}: {error}");
+        assert!(
+            page.1.contains(cause) && error.as_str().unwrap().contains(cause),
+            "{route:.80}: {error}"
+        );
+    }
+}
+
+#[test]
+fn pages_and_api_need_the_token_and_other_sites_are_kept_out() {
+    let site = Site::on_sqlite();
+    fs::write(site.path("token"), "sesame").unwrap();
+    let guarded = site.serve("--http-token-file token");
+    let pages = ["/", "/alerts", "/compare", "/report", "/explain", "/device", "/run"];
+    let routes = ["fleet", "alerts", "facts", "compare", "explain", "device", "run", "acknowledge"];
+    for path in
+        routes.map(|route| format!("/api/v1/{route}")).iter().map(String::as_str).chain(pages)
+    {
+        for wrong in ["Authorization: Bearer barley", "Cookie: warpwatch=sesame"] {
+            assert_eq!(guarded.get(path, &[wrong]).0, 401, "{path}");
+        }
+        assert_ne!(guarded.get(path, &["Authorization: Bearer sesame"]).0, 401, "{path}");
+    }
+
+    let local = site.serve("");
+    let status = |line: &str, headers: &[&str]| local.ask(line, headers)[9..12].to_owned();
+    assert_eq!(status("GET /", &["Host: localhost:1"]), "200");
+    assert_eq!(status("GET /api/v1/fleet", &["Host: rebound.example"]), "403");
+    assert_eq!(status("GET /metrics", &["Host: rebound.example"]), "200");
+    for (origin, expected) in [
+        ("Origin: http://127.0.0.1:1", "404"),
+        ("Origin: http://127.0.0.1:2", "403"),
+        ("Sec-Fetch-Site: same-site", "403"),
+    ] {
+        assert_eq!(status("POST /acknowledge?id=none", &["Host: 127.0.0.1:1", origin]), expected);
+    }
+    for path in ["/", "/elsewhere", "/api/v1/fleet", "/assets/icon.svg"] {
+        let answer = local.ask(&format!("GET {path}"), &[]);
+        assert!(answer.contains("content-security-policy: default-src 'none';"), "{path}");
+    }
+}
+
+#[test]
+fn an_anonymous_report_has_the_same_findings_and_no_name() {
+    let site = Site::on_sqlite();
+    let mut csv = String::from(
+        "device,run,benchmark,value,unit,status,code,reason,driver,serial,hostname,gpu,cublas_path,note\n",
+    );
+    for (device, serial) in [("lab-bench", "S1234567"), ("lab-bench-2", "S7654321")] {
+        for run in 0..10 {
+            let (driver, value) =
+                if run < 5 { (1, 100) } else { (2, if serial < "S5" { 150 } else { 100 }) };
+            let start = format!("{device},{device}_{run}");
+            let facts = format!(
+                "{driver},{serial},Host.{device},Nano,/home/{device}/{driver}/lib.so,{serial} v{driver}"
+            );
+            let other = if run < 5 {
+                "1,s,ok,,".into()
+            } else {
+                format!(",s,failed,error,LAB-BENCH lost {serial}")
+            };
+            csv += &format!(
+                "{start},time,{value}.{run},s,ok,,,{facts}\n{start},other,{other},{facts}\n"
+            );
+        }
+    }
+    fs::write(site.path("runs.csv"), csv).unwrap();
+    site.run("import runs.csv").success();
+    site.run("baseline save lab-bench.old driver=1").success();
+    let sides = "--baseline lab-bench.old --head driver=2 device=lab-bench device=lab-bench-2 --expect spare-board";
+    let [named, anonymous] = ["", "--anonymise"]
+        .map(|option| site.run(&format!("report {sides} {option}")).success().to_lowercase());
+    for secret in ["lab-bench", "s1234567", "s7654321", "spare-board"] {
+        assert!(named.contains(secret) && !anonymous.contains(secret), "{secret}");
+    }
+    for finding in ["regression", "on nano", "+22.9%", "driver went from 1 to 2"] {
+        assert!(named.contains(finding) && anonymous.contains(finding), "{finding}: {anonymous}");
+    }
+    assert!(
+        anonymous.contains("device-1 lost serial-")
+            && anonymous.contains("run both sides on device-3")
+    );
+}
