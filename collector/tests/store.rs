@@ -99,6 +99,8 @@ async fn a_scope_reads_exactly_its_runs() {
         let fourth = Scope::Run("4".parse().unwrap());
         assert_eq!(ids(&store, Scope::AnyOf(vec![fourth, device("a")])).await, "124");
         assert_eq!(ids(&store, Scope::AnyOf(vec![device("b"); 1500])).await, "34");
+        assert_eq!(ids(&store, Scope::Latest(1, Scope::All.into())).await, "24");
+        assert_eq!(ids(&store, Scope::Latest(1, driver("58").into())).await, "13");
         assert_eq!(store.facts().await.unwrap()["driver"].len(), 3);
     })
     .await;
@@ -176,6 +178,15 @@ async fn a_message_of_a_newer_version_is_read_after_an_upgrade() {
     assert_eq!(store.runs(&late).await.unwrap(), [run("late", GOLDEN_ID, "580.178.04")]);
     assert_eq!(store.devices().await.unwrap()[1].last_received.as_second(), 5);
     assert_eq!(store.set_aside().await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn several_collectors_can_create_one_postgres_schema_at_once() {
+    let Some(server) = servers_are_installed().then(Postgres::start) else { return };
+    let location = server.url().parse().unwrap();
+    for store in futures_util::future::join_all((0..8).map(|_| Store::open(&location))).await {
+        assert_eq!(store.unwrap().arrivals().await.unwrap(), 0);
+    }
 }
 
 #[test]

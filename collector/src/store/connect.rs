@@ -38,7 +38,9 @@ const POSTGRES: Dialect = Dialect {
     session: "SET idle_in_transaction_session_timeout = '60s';
               SET plan_cache_mode = force_custom_plan",
     begin_write: "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(1464883026)",
-    count_schema_tables: "SELECT COUNT(to_regclass('warpwatch_schema'))",
+    // `to_regclass` would answer from a cache, which misses what was created while the lock was awaited.
+    count_schema_tables: "SELECT COUNT(*) FROM pg_tables
+        WHERE tablename = 'warpwatch_schema' AND schemaname = ANY (current_schemas(false))",
     row_id: "BIGINT PRIMARY KEY",
     bytes: "BYTEA",
 };
@@ -135,10 +137,11 @@ impl Store {
     }
 
     async fn migrate(&self) -> Result<()> {
-        if self.pending(&mut *self.pool.acquire().await?).await?.is_empty() {
+        let mut connection = self.pool.acquire().await?;
+        if self.pending(&mut connection).await?.is_empty() {
             return Ok(());
         }
-        let mut transaction = self.begin_write().await?;
+        let mut transaction = connection.begin_with(self.dialect.begin_write).await?;
         // Another process may have been quicker.
         let steps = self.pending(&mut transaction).await?.concat();
         let script = format!(
