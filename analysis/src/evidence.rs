@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use warpwatch_protocol::{FactKind, FactName, Facts, Unit};
 
 use crate::{BenchmarkId, Dataset, Entry, Record, Status, stats::Sample, version::distinct, words};
@@ -14,7 +14,7 @@ const DRIFT: f64 = 0.03;
 const DRIFT_DEGREES: f64 = 10.0;
 
 /// A fact or a measurement's detail that differs. `None` is an absent value.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Shift<Name = FactName> {
     pub name: Name,
     pub from: Option<String>,

@@ -1,5 +1,6 @@
 //! The collector: it takes results from a broker or from files, stores them, and answers questions about them.
 
+pub mod alerts;
 mod bus;
 mod commands;
 mod example;

@@ -1,7 +1,10 @@
-use warpwatch_analysis::{Dataset, Record, Status};
-use warpwatch_collector::store::{Imported, Location, Scope, Store, StoreError};
-use warpwatch_protocol::Run;
-use warpwatch_tests::{Postgres, Site, servers_are_installed};
+use warpwatch_analysis::{Dataset, Policy, Record, Status};
+use warpwatch_collector::{
+    alerts,
+    store::{Imported, Listing, Location, Scope, Store, StoreError},
+};
+use warpwatch_protocol::{DeviceName, Outcome, Run};
+use warpwatch_tests::{Postgres, Site, servers_are_installed, simulated};
 
 const GOLDEN_ID: &str = "000102030405060708090a0b0c0d0e0f";
 
@@ -157,6 +160,64 @@ async fn the_first_schema_stays_readable_and_writable() {
     assert_eq!(store.set_aside().await.unwrap().len(), 1);
     let more = [runs[0].clone(), run("simulated", "2", "590")];
     assert_eq!(store.import(&more).await.unwrap(), Imported { new: 1, known: 1 });
+}
+
+#[tokio::test]
+async fn both_earlier_schemas_take_alerts() {
+    let second = concat!(
+        include_str!("../src/store/schema-2.sql"),
+        r#"UPDATE warpwatch_schema SET version = 2;
+        INSERT INTO statuses VALUES ('gone', 1000, '{"state":"offline"}', 0, NULL, 86400)"#
+    );
+    for (edit, silent) in [("", 0), (second, 1)] {
+        let (_site, store) = golden(edit).await;
+        let store = store.unwrap();
+        alerts::update(&store, &Policy::default()).await.unwrap();
+        assert_eq!(store.alerts(Listing::Open).await.unwrap().len(), silent);
+    }
+}
+
+#[tokio::test]
+async fn imported_history_shows_its_alerts_and_a_copy_keeps_them() {
+    // Device 0 slows at the upgrade, device 1 some runs later, and device 2 is always slow. Those
+    // with one run fill a second batch.
+    let history = |device| {
+        (0..if device < 8 { 16 } else { 1 }).map(move |sequence| {
+            let mut run = simulated::run(device, sequence);
+            if [5, 11, 0].get(device).is_some_and(|&first| sequence >= first) {
+                run.measurements[device].outcome = Outcome::Ok(0.5e9.into());
+            }
+            run
+        })
+    };
+    on_both(&Vec::from_iter((0..55).flat_map(history)), async |store| {
+        let (device, policy) = ("simulated-0".parse::<DeviceName>().unwrap(), Policy::default());
+        alerts::update(&store, &policy).await.unwrap();
+        let mut raised = store.alerts(Listing::All).await.unwrap();
+        raised.sort_by_key(|alert| alert.kind);
+        let found = raised.iter().map(|alert| format!("{} {}", alert.kind, alert.benchmarks[0]));
+        let expected =
+            ["regression gpu.simulated.0", "step gpu.simulated.1", "outlier gpu.simulated.2"];
+        assert_eq!(Vec::from_iter(found), expected);
+
+        let job = r#"{"id":"7f3a","suite":"quick","repeat":1,"expires_in":3600}"#;
+        let job = serde_json::from_str(job).unwrap();
+        store.add_job(&job, std::slice::from_ref(&device)).await.unwrap();
+        store.note_statuses(&[(device, Some(Default::default()))]).await.unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let backup = Store::open(&Location::Sqlite(folder.path().join("backup.db"))).await.unwrap();
+        for alert in &raised[..2] {
+            store.acknowledge(&alert.id).await.unwrap();
+            store.copy_to(&backup).await.unwrap();
+        }
+        alerts::update(&backup, &policy).await.unwrap();
+        backup.copy_to(&store).await.unwrap();
+        let [kept, copied] = [store.alerts(Listing::All).await, backup.alerts(Listing::All).await];
+        assert_eq!(kept.unwrap(), copied.unwrap());
+        assert_eq!(backup.statuses().await.unwrap().len(), 1);
+        assert_eq!(backup.assignments(&job.id).await.unwrap().len(), 1);
+    })
+    .await;
 }
 
 #[tokio::test]

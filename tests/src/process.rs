@@ -22,7 +22,7 @@ pub(crate) fn binary(name: &str) -> Command {
         own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
     let mut command =
         Command::new(path.unwrap_or_else(|| panic!("{name} is not built: add --workspace")));
-    for setting in ["WARPWATCH_DB", "WARPWATCH_LOG", "WARPWATCH_TRUST_DIR"] {
+    for setting in ["WARPWATCH_DB", "WARPWATCH_LOG", "WARPWATCH_TRUST_DIR", "WARPWATCH_WEBHOOK"] {
         command.env_remove(setting);
     }
     // Agents of tests need not take turns.

@@ -16,7 +16,7 @@ pub struct Alert {
     pub summary: String,
     /// What `compare` said of the device on which it was first seen.
     pub diagnosis: Option<String>,
-    /// Those affected now. A closed alert lists all that ever were.
+    /// Those affected now. A closed alert lists all that ever were, as `benchmarks` always does.
     pub devices: Vec<DeviceName>,
     pub benchmarks: Vec<BenchmarkName>,
     pub raised: Timestamp,

@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod trials;
+pub mod watched;
 
 use std::sync::Arc;
 

@@ -105,6 +105,11 @@ impl Revoke {
         let (member, folder) = (Member::new(name, role)?, trust.path()?);
         ensure!(folder.exists(), "no one is enrolled in {}", folder.display());
         Authority::open(&folder)?.revoke(&member)?;
+        if role == Role::Device
+            && let Err(error) = super::alerts::retire(&trust.database, member.name.clone()).await
+        {
+            tracing::warn!("{member} may yet be reported as silent: {error:#}");
+        }
         let list = folder.join("crl.pem");
         print(format_args!(
             "Revoked {member}. A broker of your own needs the new {}.",

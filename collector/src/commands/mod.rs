@@ -12,6 +12,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::store::{Location, Store};
 
+mod alerts;
 mod analyse;
 mod completions;
 mod copy;
@@ -54,6 +55,8 @@ pub enum Command {
     Files(files::Command),
     #[command(flatten)]
     Analyse(analyse::Command),
+    #[command(flatten)]
+    Alerts(alerts::Command),
     /// Write the credentials with which a device connects
     Enroll(enroll::Enroll),
     /// Withdraw a device's credentials
@@ -75,6 +78,7 @@ impl Command {
             Self::Trigger(command) => command.run().await,
             Self::Files(command) => command.run().await,
             Self::Analyse(command) => command.run().await,
+            Self::Alerts(command) => command.run().await,
             Self::Enroll(command) => command.run().await,
             Self::Revoke(command) => command.run().await,
             Self::SetAside(command) => command.run().await,

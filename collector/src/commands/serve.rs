@@ -55,6 +55,8 @@ pub struct Serve {
     #[command(flatten)]
     rate: Rate,
     #[command(flatten)]
+    alerts: super::alerts::Options,
+    #[command(flatten)]
     embedded: Embedded,
     #[command(flatten)]
     external: external::Options,
@@ -88,6 +90,7 @@ impl Serve {
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let access = self.access()?;
         let _scratch = self.example.then(|| self.trust.database.or_temporary()).transpose()?;
+        let alerts = self.alerts.read()?;
         let listener = self.listen_for_http().await?;
         let store = self.trust.database.open().await?;
         info!("storing in {}", self.trust.database.location()?);
@@ -105,6 +108,7 @@ impl Serve {
         // These run for ever, and are dropped at the end.
         let mut tasks = JoinSet::<Result<()>>::new();
         tasks.spawn(daemons.run(store.clone(), bus.clone()));
+        tasks.spawn(alerts.run(store.clone(), bus.clone()));
         info!("HTTP on http://{}", listener.local_addr()?);
         let services = http::Services { store: store.clone(), bus: bus.clone() };
         let site = Site::new(store.clone(), &self.first_agent(&bus));

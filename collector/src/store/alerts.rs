@@ -5,11 +5,15 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{AnyConnection, Row, any::AnyRow};
-use warpwatch_analysis::{Alert, AlertState};
+use warpwatch_analysis::{Alert, AlertKind, AlertState, Case, Ledger};
 
-use super::{Result, Store, StoreError, damaged};
+use super::{
+    Result, Store, StoreError, damaged,
+    outbox::announce,
+    sql::{Sql, Value},
+};
 
-pub(super) const OPEN: &str = "state IN ('raised', 'confirmed', 'acknowledged')";
+const OPEN: &str = "state IN ('raised', 'confirmed', 'acknowledged')";
 
 /// Which alerts to list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,7 +26,7 @@ pub enum Listing {
 impl Store {
     /// The newest first.
     pub async fn alerts(&self, listing: Listing) -> Result<Vec<Alert>> {
-        let mut sql = super::sql::Sql::new("SELECT body FROM alerts WHERE ");
+        let mut sql = Sql::new("SELECT body FROM alerts WHERE ");
         sql.push(if listing == Listing::Open { OPEN } else { "TRUE" });
         let rows = sql.query().fetch_all(&self.pool).await?;
         let mut alerts = rows.iter().map(|row| parse(row, 0)).collect::<Result<Vec<Alert>>>()?;
@@ -36,30 +40,64 @@ impl Store {
         // PostgreSQL refuses a NUL as an error of its own.
         let id = Some(id).filter(|id| !id.contains('\0')).ok_or_else(unknown)?;
         let mut transaction = self.begin_write().await?;
-        let select = sqlx::query("SELECT body FROM alerts WHERE id = $1").bind(id);
-        let row = select.fetch_optional(&mut *transaction).await?.ok_or_else(unknown)?;
-        let mut alert: Alert = parse(&row, 0)?;
-        if alert.advance(AlertState::Acknowledged, Timestamp::now()) {
-            sqlx::query("UPDATE alerts SET state = $2, updated = $3, body = $4 WHERE id = $1")
-                .bind(id)
-                .bind(alert.state.to_string())
-                .bind(alert.updated.as_millisecond())
-                .bind(json(&alert)?)
-                .execute(&mut *transaction)
-                .await?;
-            announce(&mut transaction, &alert).await?;
+        let select = sqlx::query("SELECT body, tracking FROM alerts WHERE id = $1").bind(id);
+        let mut case = case(&select.fetch_optional(&mut *transaction).await?.ok_or_else(unknown)?)?;
+        if case.alert.advance(AlertState::Acknowledged, Timestamp::now()) {
+            save(&mut transaction, &case).await?;
+            announce(&mut transaction, &case.alert, true).await?;
         }
         transaction.commit().await?;
-        Ok(alert)
+        Ok(case.alert)
+    }
+
+    pub(crate) async fn count_alerts(&self, state: AlertState) -> Result<i64> {
+        let count = sqlx::query_scalar("SELECT COUNT(*) FROM alerts WHERE state = $1");
+        Ok(count.bind(state.to_string()).fetch_one(&self.pool).await?)
     }
 }
 
-async fn announce(connection: &mut AnyConnection, alert: &Alert) -> Result<()> {
-    let insert = "INSERT INTO outbox VALUES ('topic', $1, $2, $3, 0, 0, $4),
-        ('webhook', $1, $2, $3, 0, 0, $4) ON CONFLICT DO NOTHING";
-    let insert = sqlx::query(insert).bind(&alert.id).bind(alert.state.to_string());
-    insert.bind(alert.updated.as_millisecond()).bind(json(alert)?).execute(connection).await?;
+/// The open alerts, of one kind or of all.
+pub(super) async fn ledger(
+    connection: &mut AnyConnection,
+    kind: Option<AlertKind>,
+) -> Result<Ledger> {
+    let mut sql = Sql::new("SELECT body, tracking FROM alerts WHERE ");
+    sql.push(OPEN);
+    if let Some(kind) = kind {
+        sql.push(" AND kind = ").bind(Value::Text(&kind.to_string()));
+    }
+    let rows = sql.query().fetch_all(connection).await?;
+    Ok(Ledger::new(rows.iter().map(case).collect::<Result<_>>()?, Timestamp::now()))
+}
+
+/// Keeps what changed in a ledger.
+pub(super) async fn keep(connection: &mut AnyConnection, ledger: Ledger) -> Result<()> {
+    for (case, moved) in ledger.close() {
+        save(connection, &case).await?;
+        announce(connection, &case.alert, moved).await?;
+    }
     Ok(())
+}
+
+/// False where a later form of it is there already.
+pub(super) async fn save(connection: &mut AnyConnection, case: &Case) -> Result<bool> {
+    let upsert = "INSERT INTO alerts VALUES ($1, $2, $3, $4, $5, $6)
+        ON CONFLICT (id) DO UPDATE SET state = excluded.state, updated = excluded.updated,
+            body = excluded.body, tracking = excluded.tracking
+        WHERE alerts.updated < excluded.updated";
+    let Case { alert, tracking } = case;
+    let upsert = sqlx::query(upsert)
+        .bind(&alert.id)
+        .bind(alert.kind.to_string())
+        .bind(alert.state.to_string())
+        .bind(alert.updated.as_millisecond())
+        .bind(json(alert)?)
+        .bind(json(tracking)?);
+    Ok(upsert.execute(connection).await?.rows_affected() > 0)
+}
+
+pub(super) fn case(row: &AnyRow) -> Result<Case> {
+    Ok(Case { alert: parse(row, 0)?, tracking: parse(row, 1)? })
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<String> {

@@ -1,7 +1,10 @@
 //! From one database into another, of either kind.
 
+mod state;
+
 use sqlx::Row;
 
+use self::state::State;
 use super::{
     Baseline, Imported, Result, Store, StoreError,
     read::decode,
@@ -11,11 +14,14 @@ use super::{
 
 impl Store {
     /// Adds to `target` what it lacks: runs with their raw payloads and times of arrival, messages
-    /// that were set aside, and baselines. So a copy that was cut short can be run again.
+    /// that were set aside, baselines, statuses, jobs and alerts. So a copy that was cut short can be
+    /// run again.
     pub async fn copy_to(&self, target: &Self) -> Result<Imported> {
         // Read first, so that the runs which they hold are among those copied.
         let baselines = self.baselines().await?;
+        let state = State::read(self).await?;
         let copied = self.copy_runs(target).await?;
+        state.write(target).await?;
         for entry in self.set_aside().await? {
             if let Some(message) = self.set_aside_message(&entry.id).await? {
                 target.receive(&[message]).await?;

@@ -12,12 +12,15 @@ mod copy;
 mod dataset;
 mod jobs;
 mod messages;
+mod outbox;
 mod read;
+mod recent;
 mod roster;
 mod scope;
 mod sql;
 mod statuses;
 mod summary;
+mod watches;
 mod write;
 
 pub use alerts::Listing;
@@ -25,10 +28,13 @@ pub use baselines::Baseline;
 pub use connect::Location;
 pub use jobs::Assignment;
 pub use messages::{Fate, Received, SetAside};
+pub(crate) use outbox::{Notice, Sink};
 pub use read::Device;
+pub(crate) use recent::Recent;
 pub use roster::Listed;
 pub use scope::Scope;
 pub use statuses::DeviceStatus;
+pub(crate) use watches::Progress;
 pub use write::Imported;
 
 /// A handle that is cheap to clone.

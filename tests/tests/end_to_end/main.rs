@@ -1,5 +1,6 @@
 //! One program for all of these, since each further one costs a link.
 
+mod alerts;
 mod api;
 mod daemon;
 mod dashboard;

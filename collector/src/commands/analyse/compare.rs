@@ -106,10 +106,7 @@ struct Sides {
 
 impl Sides {
     async fn load(self, store: &Store) -> Result<(Dataset, Request)> {
-        let read = |path: &PathBuf| {
-            read_policy(path).with_context(|| format!("cannot use the policy {}", path.display()))
-        };
-        let mut policy = self.policy.as_ref().map(read).transpose()?.unwrap_or_default();
+        let mut policy = policy_in(self.policy.as_deref())?;
         policy.tolerance = self.tolerance.or(policy.tolerance);
         policy.expect.extend(self.expect);
         let base = select::selection(store, self.base, self.baseline.as_deref()).await?;
@@ -118,6 +115,11 @@ impl Sides {
         let allow_different_hardware = self.allow_different_hardware;
         Ok((dataset, Request { base, head, policy, allow_different_hardware }))
     }
+}
+
+pub fn policy_in(file: Option<&Path>) -> Result<Policy> {
+    let Some(path) = file else { return Ok(Policy::default()) };
+    read_policy(path).with_context(|| format!("cannot use the policy {}", path.display()))
 }
 
 fn read_policy(path: &Path) -> Result<Policy> {

@@ -10,6 +10,7 @@ use anyhow::Result;
 use serde::Serialize;
 use warpwatch_analysis::Document;
 
+pub use self::compare::policy_in;
 use super::print;
 
 #[derive(clap::Subcommand)]

@@ -1,0 +1,181 @@
+//! Looks at devices' recent runs for troubles that begin, last or end.
+
+mod sighting;
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use warpwatch_protocol::{BenchmarkName, DeviceName};
+
+use super::{
+    loss::LEAST_RUNS,
+    noise::{Noise, stretches},
+    track::Tracks,
+    watch::{Trouble, Update, Watch},
+};
+use crate::{
+    BenchmarkId, DEFAULT_TOLERANCE, Dataset, Outlier, Policy,
+    history::{Class, loss_sign},
+    stats::log_bound,
+};
+
+/// The chance of a false alert in one run of every device. With daily runs that is a third of an
+/// alert a month, which leaves room for noise that is known only roughly.
+const FLEET_RATE: f64 = 0.01;
+/// A small fleet may not spend all of that on its few benchmarks.
+const SERIES_RATE: f64 = 5e-5;
+/// More than a step needs, so that a loss with a known beginning is raised as what it is.
+pub(super) const OUTLIER_RUNS: usize = 5;
+
+/// Every device in the dataset lends its noise to those of the same hardware.
+pub struct Review<'a> {
+    dataset: &'a Dataset,
+    watches: &'a BTreeMap<DeviceName, Watch>,
+    policy: &'a Policy,
+    fleet: usize,
+    boards: Vec<Tracks<'a>>,
+    noises: RefCell<BTreeMap<(Class<'a>, BenchmarkId), Rc<Noise>>>,
+    asked_peers: Cell<bool>,
+}
+
+impl<'a> Review<'a> {
+    /// The boards of one hardware that are enough to know its noise.
+    pub const PEERS: usize = 50;
+
+    /// `fleet` counts all devices, since each is a chance of a false alert.
+    pub fn new(
+        dataset: &'a Dataset,
+        watches: &'a BTreeMap<DeviceName, Watch>,
+        policy: &'a Policy,
+        fleet: usize,
+    ) -> Self {
+        let boards = dataset.histories().into_iter().map(|history| {
+            let watch = watches.get(history.device);
+            Tracks::new(dataset, history, watch)
+        });
+        let (boards, (noises, asked_peers)) = (boards.collect(), <_>::default());
+        Self { dataset, watches, policy, fleet, boards, noises, asked_peers }
+    }
+
+    /// Follows the troubles that a device has, and looks for steps and failures.
+    pub fn runs(&self, device: &DeviceName) -> Update {
+        let mut update = self.update(device);
+        let (boards, watch) = (self.boards_of(device), &mut update.watch);
+        let Some(newest) = boards.iter().map(|board| board.newest()).max_by_key(|run| run.time)
+        else {
+            return update;
+        };
+        let is_read = |run: &_| boards.iter().any(|board| board.place(run).is_some());
+        // Old history that was imported late says nothing of the present.
+        if let Some((run, time)) = &watch.newest
+            && !is_read(run)
+            && newest.sequence.is_none()
+            && newest.time.is_some_and(|newest| newest < *time)
+        {
+            return update;
+        }
+        watch.newest = newest.time.map(|time| (newest.id.clone(), time));
+        watch.boards = boards.len();
+        let hardware = boards[0].history.class.iter().map(|(_, value)| format!("{value:.100}"));
+        watch.hardware = Vec::from_iter(hardware).join(", ");
+        watch.starts.retain(|(run, ..)| is_read(run));
+
+        let before = std::mem::take(&mut watch.troubles);
+        for trouble in before.iter().cloned() {
+            if let Some(board) =
+                boards.iter().find(|board| board.has_gpu(trouble.gpu_uuid.as_deref()))
+            {
+                self.follow(board, trouble, watch);
+            }
+        }
+        update.troubles_changed = watch.troubles != before;
+        for board in boards {
+            update.sightings.extend(self.steps(board, &update.watch));
+            update.sightings.extend(self.failures(board, &update.watch));
+        }
+        update
+    }
+
+    /// Holds what [`outliers`](crate::outliers) found on a device against its longer history.
+    pub fn outliers(&self, device: &DeviceName, found: &[Outlier]) -> Update {
+        let mut update = self.update(device);
+        for board in self.boards_of(device) {
+            let own = found.iter().filter(|outlier| {
+                outlier.board.device == *device && board.has_gpu(outlier.board.gpu_uuid.as_deref())
+            });
+            update.sightings.extend(self.outlier(board, &update.watch, own));
+        }
+        update
+    }
+
+    /// False where more peers would have changed nothing so far, and need not be read.
+    pub fn asked_peers(&self) -> bool {
+        self.asked_peers.get()
+    }
+
+    fn update(&self, device: &DeviceName) -> Update {
+        let watch = self.watches.get(device).cloned().unwrap_or_default();
+        Update { device: device.clone(), watch, sightings: Vec::new(), troubles_changed: false }
+    }
+
+    /// For each GPU, its history on the hardware that it has now.
+    fn boards_of(&self, device: &DeviceName) -> Vec<&Tracks<'a>> {
+        let mut seen = BTreeSet::new();
+        let own = self.boards.iter().rev().filter(|board| board.history.device == device);
+        own.filter(|board| seen.insert(board.history.gpu_uuid)).collect()
+    }
+
+    /// Puts a trouble back into the watch, unless it is over or its benchmark is no longer run.
+    fn follow(&self, board: &Tracks, mut trouble: Trouble, watch: &mut Watch) {
+        let track = board.of(&trouble);
+        if let Some(first) = track.values.len().checked_sub(LEAST_RUNS) {
+            let (latest, place) = (&track.values[first..], track.places[first]);
+            let sign = board.losses.keys().map(|&id| &self.dataset[id]).find_map(|benchmark| {
+                loss_sign(benchmark.better).filter(|_| trouble.is_about(benchmark))
+            });
+            if trouble.is_over(latest, self.bound(&trouble.benchmark, sign.unwrap_or(1.0))) {
+                let Trouble { benchmark, harm, since, confirmed, .. } = trouble;
+                // What passed before it was confirmed is noise, and the next review learns from it.
+                if confirmed {
+                    watch.starts.insert((board.history.runs[place].id.clone(), benchmark, harm));
+                } else {
+                    watch.starts.remove(&(since, benchmark, harm));
+                }
+                return;
+            }
+            let further = board.place(&trouble.found).is_none_or(|found| found < place);
+            trouble.confirmed |= further && trouble.persists(latest);
+        }
+        watch.troubles.extend((!track.values.is_empty()).then_some(trouble));
+    }
+
+    /// The tolerance, as a log ratio.
+    fn bound(&self, benchmark: &BenchmarkName, sign: f64) -> f64 {
+        log_bound(self.policy.tolerance_for(benchmark.as_str()).unwrap_or(DEFAULT_TOLERANCE), sign)
+    }
+
+    /// Bonferroni's share of the fleet's rate, for one benchmark of this board.
+    fn rate(&self, board: &Tracks) -> f64 {
+        SERIES_RATE.min(FLEET_RATE / (self.fleet * board.losses.len()) as f64)
+    }
+
+    fn peers(&self, board: &Tracks<'a>) -> impl Iterator<Item = &Tracks<'a>> {
+        self.asked_peers.set(true);
+        self.boards.iter().filter(|peer| peer.history.class == board.history.class)
+    }
+
+    fn noise(&self, board: &Tracks<'a>, id: BenchmarkId) -> Rc<Noise> {
+        let pool = || {
+            let tracks = self.peers(board).filter_map(|peer| Some((peer, peer.fresh_losses(id)?)));
+            let tracks = Vec::from_iter(tracks);
+            let pieces =
+                tracks.iter().map(|(peer, track)| stretches(&track.values, peer.planned(track)));
+            Rc::new(Noise::of_values(pieces.flatten()))
+        };
+        let key = (board.history.class.clone(), id);
+        Rc::clone(self.noises.borrow_mut().entry(key).or_insert_with(pool))
+    }
+}

@@ -1,0 +1,151 @@
+//! A board's recent runs, as one series for each benchmark.
+
+use std::collections::BTreeMap;
+
+use warpwatch_protocol::{BenchmarkName, RunId};
+
+use super::watch::{Harm, Trouble, Watch};
+use crate::{
+    BenchmarkId, Dataset, History, Record, Status, evidence::same_settings, history::loss_sign,
+};
+
+/// Greater is worse: a logarithm with the sign of a loss, or 1 for a failure and 0 for a value.
+#[derive(Debug, Clone, Default)]
+pub struct Track {
+    pub values: Vec<f64>,
+    /// The place of each value's run in the history.
+    pub places: Vec<usize>,
+}
+
+impl Track {
+    fn push(&mut self, place: usize, value: f64) {
+        self.places.push(place);
+        self.values.push(value);
+    }
+
+    /// The index of the first value at this place or after it.
+    pub fn index(&self, place: usize) -> usize {
+        self.places.partition_point(|&other| other < place)
+    }
+
+    fn since(&self, place: usize) -> Self {
+        let index = self.index(place);
+        Self { values: self.values[index..].into(), places: self.places[index..].into() }
+    }
+}
+
+pub struct Tracks<'a> {
+    dataset: &'a Dataset,
+    pub history: History<'a>,
+    pub gpu_uuid: Option<&'a str>,
+    /// Of the benchmarks that are judged.
+    pub losses: BTreeMap<BenchmarkId, Track>,
+    /// The places at which a version or a setting changed.
+    upgrades: Vec<usize>,
+    starts: BTreeMap<(&'a BenchmarkName, Harm), usize>,
+}
+
+impl<'a> Tracks<'a> {
+    pub fn new(dataset: &'a Dataset, history: History<'a>, watch: Option<&'a Watch>) -> Self {
+        let runs = &history.runs;
+        let empty = || Track {
+            values: Vec::with_capacity(runs.len()),
+            places: Vec::with_capacity(runs.len()),
+        };
+        let mut losses = BTreeMap::new();
+        for (place, run) in runs.iter().enumerate() {
+            for entry in &run.entries {
+                let sign = loss_sign(dataset[entry.benchmark].better);
+                if let Some((sign, value)) = sign.zip(entry.value().filter(|&value| value > 0.0)) {
+                    losses
+                        .entry(entry.benchmark)
+                        .or_insert_with(empty)
+                        .push(place, sign * value.ln());
+                }
+            }
+        }
+        let mut tracks = Self {
+            dataset,
+            gpu_uuid: runs.iter().rev().find_map(|run| run.fact("gpu_uuid")),
+            losses,
+            upgrades: (1..runs.len())
+                .filter(|&at| !same_settings(runs[at - 1], runs[at]))
+                .collect(),
+            starts: BTreeMap::new(),
+            history,
+        };
+        for (run, name, harm) in watch.iter().flat_map(|watch| &watch.starts) {
+            let place = tracks.place(run).unwrap_or(0);
+            let start = tracks.starts.entry((name, *harm)).or_default();
+            *start = place.max(*start);
+        }
+        tracks
+    }
+
+    pub fn place(&self, run: &RunId) -> Option<usize> {
+        self.history.runs.iter().position(|other| other.id == *run)
+    }
+
+    pub fn newest(&self) -> &'a Record {
+        self.history.runs.last().expect("a history has a run")
+    }
+
+    /// A broken driver hides the GPU's id, and the board is still the same.
+    pub fn has_gpu(&self, gpu_uuid: Option<&str>) -> bool {
+        self.gpu_uuid.zip(gpu_uuid).is_none_or(|(own, other)| own == other)
+    }
+
+    /// The indices of a track at which a version or a setting changed.
+    pub fn planned(&self, track: &Track) -> Vec<usize> {
+        let mut planned = Vec::from_iter(self.upgrades.iter().map(|&place| track.index(place)));
+        planned.retain(|&index| 0 < index && index < track.values.len());
+        planned.dedup();
+        planned
+    }
+
+    /// A benchmark's values since its last trouble began or ended.
+    pub fn fresh_losses(&self, id: BenchmarkId) -> Option<Track> {
+        Some(self.losses.get(&id)?.since(self.start(&self.dataset[id].name, Harm::Slower)))
+    }
+
+    pub fn fresh_failures(&self, name: &BenchmarkName) -> Track {
+        self.failures(name).since(self.start(name, Harm::Failing))
+    }
+
+    /// Empty once its benchmark is no longer run.
+    pub fn of(&self, trouble: &Trouble) -> Track {
+        match trouble.harm {
+            Harm::Failing => self.failures(&trouble.benchmark),
+            Harm::Slower => {
+                let found =
+                    self.losses.iter().find(|&(&id, _)| trouble.is_about(&self.dataset[id]));
+                found.map(|(_, track)| track.clone()).unwrap_or_default()
+            }
+        }
+    }
+
+    fn start(&self, name: &BenchmarkName, harm: Harm) -> usize {
+        self.starts.get(&(name, harm)).copied().unwrap_or(0)
+    }
+
+    /// By name, since a benchmark that fails may not know its size. Being skipped counts too: that
+    /// is how a GPU or a library vanishes.
+    fn failures(&self, name: &BenchmarkName) -> Track {
+        let mut track = Track::default();
+        for (place, run) in self.history.runs.iter().enumerate() {
+            let named = run.entries.iter().filter(|entry| {
+                self.dataset[entry.benchmark].name == *name
+                    && self.dataset.interruption(entry).is_none()
+            });
+            let telling = named.max_by_key(|entry| match entry.status {
+                Status::Skipped(_) => 0,
+                Status::Ok { .. } => 1,
+                Status::Failed(_) => 2,
+            });
+            if let Some(entry) = telling {
+                track.push(place, f64::from(entry.value().is_none()));
+            }
+        }
+        track
+    }
+}

@@ -1,0 +1,105 @@
+//! What is remembered of a device between reviews. It is stored as JSON.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use warpwatch_protocol::{BenchmarkName, DeviceName, RunId};
+
+use super::cause::Cause;
+use crate::Benchmark;
+
+const RUNS_OF_A_BOARD: usize = 40;
+const MOST_BOARDS: usize = 8;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Watch {
+    /// Devices for which this is the same are peers.
+    pub hardware: String,
+    pub(super) boards: usize,
+    pub(super) newest: Option<(RunId, Timestamp)>,
+    pub(super) troubles: Vec<Trouble>,
+    /// The runs at which a trouble began or ended. What lies before is neither a base nor noise.
+    pub(super) starts: BTreeSet<(RunId, BenchmarkName, Harm)>,
+}
+
+impl Watch {
+    /// How many of the device's latest runs a review needs. The first one finds out its GPUs.
+    pub fn runs_wanted(&self) -> usize {
+        RUNS_OF_A_BOARD * if self.boards == 0 { MOST_BOARDS } else { self.boards.min(MOST_BOARDS) }
+    }
+
+    /// How many of them the search for outliers needs.
+    pub fn latest_runs_wanted(&self) -> usize {
+        super::review::OUTLIER_RUNS * self.boards.clamp(1, MOST_BOARDS)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Harm {
+    Slower,
+    Failing,
+}
+
+/// One benchmark on one board, from the first bad run until it recovers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Trouble {
+    /// Empty until the ledger has placed it.
+    pub alert: String,
+    pub harm: Harm,
+    pub gpu_uuid: Option<String>,
+    pub benchmark: BenchmarkName,
+    pub version: u32,
+    pub size: Option<String>,
+    /// The value to return to, and the way from there, on the scale of a [`Track`](super::track::Track).
+    pub level: f64,
+    pub loss: f64,
+    pub since: RunId,
+    /// The newest run when it was found. Only later ones confirm it.
+    pub found: RunId,
+    pub confirmed: bool,
+}
+
+impl Trouble {
+    pub fn is_about(&self, benchmark: &Benchmark) -> bool {
+        (&self.benchmark, self.version, &self.size)
+            == (&benchmark.name, benchmark.version, &benchmark.size)
+    }
+}
+
+/// New troubles that began together on one board.
+#[derive(Debug)]
+pub(super) struct Sighting {
+    pub cause: Cause,
+    /// The alert of a trouble that began with them, and was found sooner.
+    pub kin: Option<String>,
+    pub troubles: Vec<Trouble>,
+    /// The largest loss: its benchmark, its size as a log ratio, and its change in its own unit.
+    pub worst: Option<(BenchmarkName, f64, f64)>,
+    /// The selectors of the board's runs before and after.
+    pub sides: [Vec<String>; 2],
+}
+
+/// What a review found on one device.
+#[derive(Debug)]
+pub struct Update {
+    pub device: DeviceName,
+    pub watch: Watch,
+    pub(super) sightings: Vec<Sighting>,
+    pub(super) troubles_changed: bool,
+}
+
+impl Update {
+    /// For a device that has left the fleet, and so leaves its alerts.
+    pub fn retirement(device: DeviceName, watch: Watch) -> Self {
+        let watch = Watch { troubles: Vec::new(), ..watch };
+        Self { device, watch, sightings: Vec::new(), troubles_changed: true }
+    }
+
+    /// False where the ledger need not see it.
+    pub fn concerns_alerts(&self) -> bool {
+        self.troubles_changed || !self.sightings.is_empty()
+    }
+}

@@ -1,0 +1,130 @@
+//! Changes of alerts on their way out. Each sink gets them in order, from one collector at a time.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+use sqlx::{AnyConnection, Row};
+use warpwatch_analysis::Alert;
+
+use super::{Result, Store, alerts::json};
+
+/// Devices that are reviewed just after the first one still get into the message.
+const GATHERING: SignedDuration = SignedDuration::from_secs(1);
+/// After this, another collector takes over from one that died with a message in hand.
+const LEASE: SignedDuration = SignedDuration::from_secs(20);
+const LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// These keep a message well inside an MQTT packet.
+const LISTED_DEVICES: usize = 1000;
+const LISTED_BENCHMARKS: usize = 50;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Sink {
+    Topic,
+    Webhook,
+}
+
+impl Sink {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Topic => "topic",
+            Self::Webhook => "webhook",
+        }
+    }
+}
+
+pub struct Notice {
+    sink: Sink,
+    pub alert: String,
+    state: String,
+    /// This one included.
+    pub tries: i64,
+    pub body: String,
+}
+
+#[derive(Serialize)]
+struct Message {
+    text: String,
+    #[serde(flatten)]
+    alert: Alert,
+    device_count: usize,
+    benchmark_count: usize,
+}
+
+/// Queues an alert whose state `moved`. Otherwise it only refreshes a message that still waits.
+pub(super) async fn announce(
+    connection: &mut AnyConnection,
+    alert: &Alert,
+    moved: bool,
+) -> Result<()> {
+    let Alert { id, kind, state, summary, devices, benchmarks, updated, .. } = alert;
+    // Chat services read these three as markup, with which a device could ring everyone.
+    let summary = summary.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let mut message = Message {
+        text: format!("warpwatch {kind} {id} {state}: {summary}"),
+        alert: alert.clone(),
+        device_count: devices.len(),
+        benchmark_count: benchmarks.len(),
+    };
+    message.alert.devices.truncate(LISTED_DEVICES);
+    message.alert.benchmarks.truncate(LISTED_BENCHMARKS);
+    let body = json(&message)?;
+    let query = |text| sqlx::query(text).bind(id).bind(state.to_string()).bind(&body);
+    if !moved {
+        let refresh = query("UPDATE outbox SET body = $3 WHERE alert = $1 AND state = $2");
+        return Ok(refresh.execute(connection).await.map(drop)?);
+    }
+    for sink in [Sink::Topic, Sink::Webhook] {
+        query("INSERT INTO outbox VALUES ($4, $1, $2, $5, $6, 0, $3) ON CONFLICT DO NOTHING")
+            .bind(sink.name())
+            .bind(updated.as_millisecond())
+            .bind(after(GATHERING))
+            .execute(&mut *connection)
+            .await?;
+    }
+    Ok(())
+}
+
+fn after(wait: SignedDuration) -> i64 {
+    (Timestamp::now() + wait).as_millisecond()
+}
+
+impl Store {
+    /// The oldest message of a sink, if it is due and no other collector has taken it.
+    pub(crate) async fn take_notice(&self, sink: Sink) -> Result<Option<Notice>> {
+        let select =
+            "SELECT alert, state, due FROM outbox WHERE sink = $1 ORDER BY created, alert LIMIT 1";
+        let oldest = sqlx::query_as(select).bind(sink.name()).fetch_optional(&self.pool).await?;
+        let is_due = |(.., due): &(String, String, i64)| *due <= Timestamp::now().as_millisecond();
+        let Some((alert, state, due)) = oldest.filter(is_due) else { return Ok(None) };
+        let take = "UPDATE outbox SET due = $5, tries = tries + 1
+            WHERE sink = $1 AND alert = $2 AND state = $3 AND due = $4 RETURNING tries, body";
+        let take = sqlx::query(take).bind(sink.name()).bind(&alert).bind(&state).bind(due);
+        let Some(row) = take.bind(after(LEASE)).fetch_all(&self.pool).await?.pop() else {
+            return Ok(None);
+        };
+        Ok(Some(Notice { sink, alert, state, tries: row.try_get(0)?, body: row.try_get(1)? }))
+    }
+
+    /// Takes a message out of the outbox, or leaves it there for another try after a pause.
+    pub(crate) async fn settle(
+        &self,
+        notice: &Notice,
+        retry: Option<SignedDuration>,
+    ) -> Result<()> {
+        let Notice { sink, alert, state, .. } = notice;
+        let query = |text| sqlx::query(text).bind(sink.name()).bind(alert).bind(state);
+        let query = match retry {
+            None => query("DELETE FROM outbox WHERE sink = $1 AND alert = $2 AND state = $3"),
+            Some(pause) => {
+                query("UPDATE outbox SET due = $4 WHERE sink = $1 AND alert = $2 AND state = $3")
+                    .bind(after(pause))
+            }
+        };
+        Ok(query.execute(&self.pool).await.map(drop)?)
+    }
+
+    /// Gives up on what has waited for a week, and counts it.
+    pub(crate) async fn expire_notices(&self) -> Result<u64> {
+        let delete = sqlx::query("DELETE FROM outbox WHERE created < $1").bind(after(-LIFETIME));
+        Ok(delete.execute(&self.pool).await?.rows_affected())
+    }
+}

@@ -1,0 +1,85 @@
+//! The latest runs of a few devices, in bounded memory.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use sqlx::Row;
+use warpwatch_analysis::{Dataset, Watch};
+use warpwatch_protocol::DeviceName;
+
+use super::{
+    Result, Scope, Store,
+    alerts::parse,
+    sql::{Value, name, time, with_rows},
+};
+
+/// Of packed summaries, for one device and for one reading. Forty quick runs take 25 KB.
+const BYTES: i64 = 2 << 20;
+
+/// Where some devices' latest runs are, and what is known of those devices.
+#[derive(Clone, Default)]
+pub struct Recent {
+    pub windows: Vec<Window>,
+    pub watches: BTreeMap<DeviceName, Watch>,
+}
+
+#[derive(Clone)]
+pub struct Window {
+    pub device: DeviceName,
+    /// The numbers of its first and last run.
+    pub(super) numbers: [i64; 2],
+    /// When each run arrived, the latest first.
+    pub(super) arrivals: Vec<Timestamp>,
+}
+
+impl Store {
+    /// Adds a window, up to a run's number, for as many of these devices in turn as memory allows,
+    /// and tells for how many. That is at least one.
+    pub(crate) async fn find_recent(
+        &self,
+        recent: &mut Recent,
+        devices: &[DeviceName],
+        up_to: i64,
+        wanted: fn(&Watch) -> usize,
+    ) -> Result<usize> {
+        let mut connection = self.pool.acquire().await?;
+        let names = Vec::from_iter(devices.iter().map(|device| [Value::Text(device.as_str())]));
+        let select = "SELECT device, body FROM watches WHERE device IN (";
+        for row in with_rows(&mut connection, select, &names, ")").await? {
+            recent.watches.insert(name(&row, 0)?, parse(&row, 1)?);
+        }
+        let select = "SELECT number, received, CAST(length(summary) AS BIGINT) FROM runs
+            WHERE device = $1 AND number <= $2 ORDER BY number DESC LIMIT $3";
+        let mut total = 0;
+        for (taken, device) in devices.iter().enumerate() {
+            if total >= BYTES {
+                return Ok(taken);
+            }
+            let runs = wanted(recent.watches.get(device).unwrap_or(&Watch::default()));
+            let select = sqlx::query(select).bind(device.as_str()).bind(up_to).bind(runs as i64);
+            let (mut numbers, mut arrivals, mut bytes) = (Vec::new(), Vec::new(), 0);
+            for row in select.fetch_all(&mut *connection).await? {
+                numbers.push(row.try_get(0)?);
+                arrivals.push(time(&row, 1)?);
+                bytes += row.try_get::<i64, _>(2)?;
+                if bytes >= BYTES {
+                    break;
+                }
+            }
+            if let Some((&first, &last)) = numbers.last().zip(numbers.first()) {
+                let device = device.clone();
+                recent.windows.push(Window { device, numbers: [first, last], arrivals });
+            }
+            total += bytes;
+        }
+        Ok(devices.len())
+    }
+
+    pub(crate) async fn read_recent(&self, recent: &Recent) -> Result<Dataset> {
+        let scope = |Window { device, numbers: [first, last], .. }: &Window| {
+            let arrived = Scope::Arrived { after: first - 1, up_to: *last };
+            Scope::AllOf(vec![Scope::Device(device.clone()), arrived])
+        };
+        self.dataset(&Scope::AnyOf(recent.windows.iter().map(scope).collect())).await
+    }
+}

@@ -1,0 +1,241 @@
+//! What the search for alerts has seen, and what it concluded.
+//!
+//! Collectors read and think without a lock. Each commit names the revision from which it began, so
+//! of two that did the same work only the first one counts.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use sqlx::{Any, AnyConnection, Row, Transaction};
+use warpwatch_analysis::{AlertKind, Dataset, Policy, Pulse, Update};
+use warpwatch_protocol::{DeviceName, Presence};
+
+use super::{
+    Recent, Result, Store,
+    alerts::{json, keep, ledger, parse},
+    sql::{
+        Value::{Integer, MaybeInteger, Text},
+        name, time, with_rows,
+    },
+};
+
+/// A revoked device may deliver for a while, until its broker has the news.
+const RETIRING: SignedDuration = SignedDuration::from_hours(24);
+
+/// Runs are counted by their numbers.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    revision: i64,
+    pub arrived: i64,
+    pub reviewed: i64,
+    /// The runs that the last search for outliers covered.
+    pub surveyed: i64,
+    pub fleet: usize,
+}
+
+impl Store {
+    pub(crate) async fn progress(&self) -> Result<Progress> {
+        let select = "SELECT revision, reviewed, surveyed, (SELECT COUNT(*) FROM watches)
+            FROM alert_progress";
+        let (revision, reviewed, surveyed, fleet): (_, _, _, i64) =
+            sqlx::query_as(select).fetch_one(&self.pool).await?;
+        let arrived = self.arrivals().await?;
+        Ok(Progress { revision, arrived, reviewed, surveyed, fleet: fleet as usize })
+    }
+
+    /// The devices with runs in this range that no review has seen, by the first number of those.
+    pub(crate) async fn unreviewed(
+        &self,
+        [after, up_to]: [i64; 2],
+        most: usize,
+    ) -> Result<Vec<(DeviceName, i64)>> {
+        let select = "SELECT device, MIN(number)
+            FROM (SELECT device, number FROM runs WHERE number > $1 ORDER BY number LIMIT $2) AS next
+            LEFT JOIN watches USING (device) WHERE number > COALESCE(reviewed, 0)
+            GROUP BY device ORDER BY 2 LIMIT $3";
+        let select = sqlx::query(select).bind(after).bind(up_to - after).bind(most as i64);
+        let rows = select.fetch_all(&self.pool).await?;
+        rows.iter().map(|row| Ok((name(row, 0)?, row.try_get(1)?))).collect()
+    }
+
+    /// The hardware of five devices or more.
+    pub(crate) async fn common_hardware(&self) -> Result<Vec<String>> {
+        let select = "SELECT hardware FROM watches GROUP BY hardware HAVING COUNT(*) >= $1";
+        let select = sqlx::query_scalar(select).bind(warpwatch_analysis::LEAST_PEERS as i64);
+        Ok(select.fetch_all(&self.pool).await?)
+    }
+
+    /// Those that are not retired, the ones last heard first.
+    pub(crate) async fn devices_with(
+        &self,
+        hardware: &str,
+        most: usize,
+    ) -> Result<Vec<DeviceName>> {
+        let select = "SELECT device FROM watches WHERE hardware = $1
+            AND device NOT IN (SELECT device FROM retired) ORDER BY heard DESC, device LIMIT $2";
+        let select = sqlx::query(select).bind(hardware).bind(most as i64);
+        select.fetch_all(&self.pool).await?.iter().map(|row| name(row, 0)).collect()
+    }
+
+    /// Keeps what a review found, unless another has been kept since it began. One that covered new
+    /// runs gives their windows, and the number up to which all runs have now been seen.
+    pub(crate) async fn keep_review(
+        &self,
+        began: Progress,
+        covered: Option<(&Recent, i64)>,
+        updates: Vec<Update>,
+        (dataset, policy): (&Dataset, &Policy),
+    ) -> Result<bool> {
+        let Some(mut transaction) = self.begin_revision(began).await? else { return Ok(false) };
+        let (concerned, others) = updates.into_iter().partition(Update::concerns_alerts);
+        let updates = [enter(&mut transaction, concerned, dataset, policy).await?, others];
+        if let Some((recent, reviewed)) = covered {
+            cover(&mut transaction, recent, updates.iter().flatten(), reviewed).await?;
+        }
+        transaction.commit().await?;
+        Ok(true)
+    }
+
+    /// Whether it is this collector's turn to search for outliers. No one's comes again for a while.
+    pub(crate) async fn claim_survey(&self, pause: SignedDuration) -> Result<bool> {
+        let claim = "UPDATE alert_progress SET next_survey = $2 WHERE next_survey <= $1";
+        let now = Timestamp::now();
+        let claim =
+            sqlx::query(claim).bind(now.as_millisecond()).bind((now + pause).as_millisecond());
+        Ok(claim.execute(&self.pool).await?.rows_affected() > 0)
+    }
+
+    pub(crate) async fn note_survey(&self, covered: i64) -> Result<()> {
+        let update = sqlx::query("UPDATE alert_progress SET surveyed = $1").bind(covered);
+        Ok(update.execute(&self.pool).await.map(drop)?)
+    }
+
+    /// `listening` is how long devices could have been heard without a break.
+    pub(crate) async fn note_silences(&self, listening: SignedDuration) -> Result<()> {
+        let (began, pulses) = (self.progress().await?, self.pulses().await?);
+        let mut dry = ledger(&mut *self.pool.acquire().await?, Some(AlertKind::Silence)).await?;
+        dry.enter_silences(&pulses, listening);
+        if !dry.close().is_empty()
+            && let Some(mut transaction) = self.begin_revision(began).await?
+        {
+            // Read again, since someone may have acknowledged one meanwhile.
+            let mut ledger = ledger(&mut transaction, Some(AlertKind::Silence)).await?;
+            ledger.enter_silences(&pulses, listening);
+            keep(&mut transaction, ledger).await?;
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// The device leaves its alerts, and is not missed. That ends if it delivers runs again.
+    pub async fn retire(&self, device: DeviceName) -> Result<()> {
+        let mut transaction = self.begin_write().await?;
+        sqlx::query(NEXT_REVISION).execute(&mut *transaction).await?;
+        let insert = "INSERT INTO retired VALUES ($1, $2)
+            ON CONFLICT (device) DO UPDATE SET since = excluded.since";
+        let insert = sqlx::query(insert).bind(device.as_str());
+        insert.bind(Timestamp::now().as_millisecond()).execute(&mut *transaction).await?;
+        let select =
+            sqlx::query("SELECT body FROM watches WHERE device = $1").bind(device.as_str());
+        if let Some(row) = select.fetch_optional(&mut *transaction).await? {
+            let updates = vec![Update::retirement(device, parse(&row, 0)?)];
+            enter(&mut transaction, updates, &Dataset::default(), &Policy::default()).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Of the devices that are expected and not connected. A daemon says how often to expect it.
+    async fn pulses(&self) -> Result<BTreeMap<DeviceName, Pulse>> {
+        let select = "SELECT device, heard, period FROM watches
+            WHERE period IS NOT NULL OR device IN (SELECT device FROM statuses)";
+        let (mut pulses, mut last_runs) = (BTreeMap::new(), BTreeMap::new());
+        for row in sqlx::query(select).fetch_all(&self.pool).await? {
+            let (device, heard): (DeviceName, _) = (name(&row, 0)?, time(&row, 1)?);
+            if let Some(period) = row.try_get::<Option<_>, _>(2)?.map(SignedDuration::from_millis) {
+                pulses.insert(device.clone(), Pulse { heard, period, has_daemon: false });
+            }
+            last_runs.insert(device, heard);
+        }
+        for (device, status) in self.statuses().await? {
+            let heard = last_runs.remove(&device).unwrap_or(Timestamp::MIN).max(status.received);
+            if status.state != Presence::Offline {
+                pulses.remove(&device);
+            } else if let Some(period) = status.interval.map(SignedDuration::from_secs) {
+                pulses.insert(device, Pulse { heard, period, has_daemon: true });
+            }
+        }
+        for row in sqlx::query("SELECT device FROM retired").fetch_all(&self.pool).await? {
+            pulses.remove(row.try_get::<&str, _>(0)?);
+        }
+        Ok(pulses)
+    }
+
+    async fn begin_revision(&self, began: Progress) -> Result<Option<Transaction<'static, Any>>> {
+        let mut transaction = self.begin_write().await?;
+        let next: Vec<i64> = sqlx::query_scalar(NEXT_REVISION).fetch_all(&mut *transaction).await?;
+        if next == [began.revision + 1] {
+            return Ok(Some(transaction));
+        }
+        Ok(transaction.rollback().await.map(|()| None)?)
+    }
+}
+
+const NEXT_REVISION: &str = "UPDATE alert_progress SET revision = revision + 1 RETURNING revision";
+
+/// Sorts updates into alerts, and keeps both.
+async fn enter(
+    connection: &mut AnyConnection,
+    mut updates: Vec<Update>,
+    dataset: &Dataset,
+    policy: &Policy,
+) -> Result<Vec<Update>> {
+    if updates.is_empty() {
+        return Ok(updates);
+    }
+    let mut ledger = ledger(connection, None).await?;
+    for update in &mut updates {
+        ledger.enter(update, dataset, policy);
+        sqlx::query("UPDATE watches SET updated = $2, body = $3 WHERE device = $1")
+            .bind(update.device.as_str())
+            .bind(Timestamp::now().as_millisecond())
+            .bind(json(&update.watch)?)
+            .execute(&mut *connection)
+            .await?;
+    }
+    keep(connection, ledger).await?;
+    Ok(updates)
+}
+
+/// Notes that the runs in these devices' windows have been seen.
+async fn cover(
+    connection: &mut AnyConnection,
+    recent: &Recent,
+    updates: impl Iterator<Item = &Update>,
+    reviewed: i64,
+) -> Result<()> {
+    let bodies = updates.map(|update| Ok((&update.device, (&update.watch, json(&update.watch)?))));
+    let bodies = bodies.collect::<Result<BTreeMap<_, _>>>()?;
+    let rows = Vec::from_iter(recent.windows.iter().filter_map(|window| {
+        let (watch, body) = bodies.get(&window.device)?;
+        Some([
+            Text(window.device.as_str()),
+            Integer(window.numbers[1]),
+            Integer(Timestamp::now().as_millisecond()),
+            Text(&watch.hardware),
+            Integer(window.arrivals.iter().max()?.as_millisecond()),
+            MaybeInteger(
+                Pulse::period_of(&window.arrivals).map(|period| period.as_millis() as i64),
+            ),
+            Text(body),
+        ])
+    }));
+    let conflict = "ON CONFLICT (device) DO UPDATE SET reviewed = excluded.reviewed,
+        updated = excluded.updated, hardware = excluded.hardware, heard = excluded.heard,
+        period = excluded.period, body = excluded.body";
+    with_rows(connection, "INSERT INTO watches VALUES", &rows, conflict).await?;
+    let back = "DELETE FROM retired
+        WHERE since + $1 < (SELECT heard FROM watches WHERE watches.device = retired.device)";
+    sqlx::query(back).bind(RETIRING.as_millis() as i64).execute(&mut *connection).await?;
+    let advance = sqlx::query("UPDATE alert_progress SET reviewed = $1").bind(reviewed);
+    Ok(advance.execute(connection).await.map(drop)?)
+}
