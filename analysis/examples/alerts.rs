@@ -12,29 +12,27 @@ use simulation::{
     watched::{BENCHMARKS, Watched, runs_to_raise},
 };
 
-/// The seeds before this one were used to choose the rules.
+/// None from here to 1999 was used to choose the rules.
 const FIRST_SEED: u64 = 1000;
-const AUTOCORRELATIONS: [f64; 2] = [0.5, 0.0];
+const AUTOCORRELATION: f64 = 0.5;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let number = |place, usual| std::env::args().nth(place).map_or(Ok(usual), |text| text.parse());
     let (first, count) = (number(1, FIRST_SEED)?, number(2, 20)?);
-    for memory in AUTOCORRELATIONS {
-        false_alerts(first..first + count, 200, 0, memory);
-        false_alerts(first..first + count.div_ceil(5), 200, 1, memory);
-        false_alerts(first..first + count.div_ceil(5), 200, 2, memory);
-        false_alerts(first..first + 3 * count, 10, 0, memory);
-        false_alerts(first..first + 10 * count, 1, 0, memory);
-        losses(first..first + 3 * count, memory);
-    }
+    false_alerts(first..first + count, 200, 0);
+    false_alerts(first..first + count.div_ceil(5), 200, 1);
+    false_alerts(first..first + count.div_ceil(5), 200, 2);
+    false_alerts(first..first + 3 * count, 10, 0);
+    false_alerts(first..first + 10 * count, 1, 0);
+    losses(first..first + 3 * count);
     Ok(())
 }
 
-fn false_alerts(seeds: Range<u64>, devices: usize, suite: usize, memory: f64) {
+fn false_alerts(seeds: Range<u64>, devices: usize, suite: usize) {
     let (name, suite) = SUITES[suite];
     let (mut kinds, mut worst) = (BTreeMap::<_, usize>::new(), 0);
     for seed in seeds.clone() {
-        let mut fleet = Watched::new(seed, devices, suite, memory);
+        let mut fleet = Watched::new(seed, devices, suite, AUTOCORRELATION);
         fleet.healthy_quarter();
         fleet.raised().for_each(|alert| *kinds.entry(alert.kind).or_default() += 1);
         worst = worst.max(fleet.raised().count());
@@ -42,16 +40,17 @@ fn false_alerts(seeds: Range<u64>, devices: usize, suite: usize, memory: f64) {
     let fleets = seeds.count();
     let monthly = kinds.values().sum::<usize>() as f64 / (3 * fleets) as f64;
     println!(
-        "{fleets} fleets of {devices}, {name}, autocorrelation {memory}: {monthly:.2} false alerts \
+        "{fleets} fleets of {devices}, {name}: {monthly:.2} false alerts \
          a month; at most {worst} in 90 days; {kinds:?}"
     );
 }
 
-fn losses(seeds: Range<u64>, memory: f64) {
+fn losses(seeds: Range<u64>) {
     let (_, suite) = SUITES[0];
     let single = (2..suite.len()).map(|index| index..index + 1);
     let losses = Vec::from_iter(single.chain(std::iter::once(0..BENCHMARKS)));
-    let trial = |seed| runs_to_raise(&mut Watched::new(seed, 200, suite, memory), &losses, 10);
+    let trial =
+        |seed| runs_to_raise(&mut Watched::new(seed, 200, suite, AUTOCORRELATION), &losses, 10);
     let trials = Vec::from_iter(seeds.map(trial));
     for (place, benchmarks) in losses.iter().enumerate() {
         let [three, five, ten] = [3, 5, 10].map(|most| {
@@ -63,7 +62,7 @@ fn losses(seeds: Range<u64>, memory: f64) {
             _ => "every benchmark".into(),
         };
         println!(
-            "10% loss in {what}, autocorrelation {memory}: raised within 3, 5 and 10 runs in \
+            "10% loss in {what}: raised within 3, 5 and 10 runs in \
              {three:.0}%, {five:.0}% and {ten:.0}% of {}",
             trials.len()
         );

@@ -26,10 +26,10 @@ fn published(fleet: &Watched) -> Vec<(AlertKind, AlertState)> {
     fleet.published.iter().map(|alert| (alert.kind, alert.state)).collect()
 }
 
-/// The short form of the example `alerts`.
+/// The first fleet of the example `alerts`, which measures the rate over many.
 #[test]
 fn a_healthy_fleet_raises_a_false_alert_a_month_at_most() {
-    let mut fleet = Watched::new(2000, 200, SUITES[0].1, 0.5);
+    let mut fleet = Watched::new(1000, 200, SUITES[0].1, 0.5);
     fleet.healthy_quarter();
     let raised = Vec::from_iter(fleet.raised().map(|alert| &alert.summary));
     assert!(raised.len() <= 3, "{raised:#?}");
