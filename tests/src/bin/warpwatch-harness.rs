@@ -45,6 +45,11 @@ enum Command {
         #[arg(long, default_value_t = 10_000)]
         devices: usize,
     },
+    /// Time the dashboard's pages, as soon as a fleet has delivered its runs
+    Pages {
+        #[arg(long, default_value_t = 10_000)]
+        devices: usize,
+    },
 }
 
 fn main() -> ExitCode {
@@ -83,6 +88,15 @@ impl Command {
                 let [tenth, whole] =
                     [devices / 10, devices].map(|devices| time_compare(setup, devices));
                 println!("  ratio: {:.1}", whole.div_duration_f64(tenth));
+                true
+            }
+            Self::Pages { devices } => {
+                let (pages, peak_bytes) = load::pages(setup, devices, 5);
+                for (path, mut times) in pages {
+                    times.sort();
+                    println!("  {path:.40}: median {:.2?}, longest {:.2?}", times[2], times[4]);
+                }
+                println!("  peak memory {} MB", peak_bytes / 1_000_000);
                 true
             }
         }

@@ -73,8 +73,8 @@ pub fn peer_rate(results: usize) -> Duration {
     start.elapsed()
 }
 
-/// Wall times of `compare` over a whole fleet, with five runs a side on each device.
-pub fn compare(setup: Setup, devices: usize, repeats: usize) -> Vec<Duration> {
+/// Each device has delivered five runs under each of two drivers.
+fn upgraded_fleet(setup: Setup, devices: usize) -> Stack {
     let stack = Stack::start(setup, 1);
     for first in (0..devices).step_by(1000) {
         let last = devices.min(first + 1000);
@@ -82,6 +82,12 @@ pub fn compare(setup: Setup, devices: usize, repeats: usize) -> Vec<Duration> {
         send(stack.broker(), senders.collect(), Until::Receipted);
     }
     assert_eq!(stack.stored(), devices * 10);
+    stack
+}
+
+/// Wall times of `compare` over a whole fleet.
+pub fn compare(setup: Setup, devices: usize, repeats: usize) -> Vec<Duration> {
+    let stack = upgraded_fleet(setup, devices);
     let once = |_| {
         let mut command = stack.site.command("compare --base driver=1 --head driver=2 --json");
         let start = Instant::now();
@@ -93,6 +99,30 @@ pub fn compare(setup: Setup, devices: usize, repeats: usize) -> Vec<Duration> {
         time
     };
     (0..repeats).map(once).collect()
+}
+
+/// Each page's times from the request to its last byte, and then the collector's peak memory.
+pub fn pages(setup: Setup, devices: usize, repeats: usize) -> (Vec<(String, Vec<Duration>)>, u64) {
+    let stack = upgraded_fleet(setup, devices);
+    let collector = &stack.collectors[0];
+    let run = format!("/run?device=simulated-1&id={}", simulated::run(1, 0).id);
+    let paths = [
+        "/healthz",
+        "/",
+        "/?search=simulated-9&sort=-received",
+        "/compare",
+        "/device?name=simulated-1",
+        &run,
+        "/compare?base=driver=1&head=driver=2",
+        "/explain",
+    ];
+    let time = |path: &str| {
+        let start = Instant::now();
+        assert_eq!(collector.get(path, &[]).0, 200, "{path}");
+        start.elapsed()
+    };
+    let times = paths.map(|path| (path.into(), (0..repeats).map(|_| time(path)).collect()));
+    (times.into(), collector.process.peak_bytes())
 }
 
 impl Stack {
