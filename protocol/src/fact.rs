@@ -25,12 +25,12 @@ pub enum FactKind {
 impl FactName {
     pub fn kind(&self) -> FactKind {
         match self.as_str() {
-            "gpu" | "gpu_arch" | "gpu_sms" | "cpu" | "arch" | "board" | "soc" => FactKind::Hardware,
+            "gpu" | "gpu_arch" | "cpu" | "arch" | "board" | "soc" => FactKind::Hardware,
             "gpu_uuid" | "serial" | "hostname" => FactKind::Identity,
             "driver" | "cuda" | "cuda_driver_api" | "nvrtc" | "cublas" | "cudnn" | "cufft"
             | "l4t" | "kernel" | "os" | "vbios" | "agent" => FactKind::Software,
-            // Power modes take cores offline, and reservations change the visible memory.
-            "cpu_cores" | "memory" | "gpu_memory" => FactKind::Condition,
+            // Power modes switch off cores and multiprocessors, and reservations change the visible memory.
+            "cpu_cores" | "gpu_sms" | "memory" | "gpu_memory" => FactKind::Condition,
             "power_mode" | "power_limit" | "emc_cap" | "watchdog" | "governor" | "persistence"
             | "ecc" | "compute_mode" | "pcie_link" | "simd" | "throttled" | "disturbed" => {
                 FactKind::Condition
@@ -66,6 +66,7 @@ mod tests {
             ("CPU", FactKind::Hardware),
             ("gpu_uuid", FactKind::Identity),
             ("cudnn_path", FactKind::Software),
+            ("gpu_sms", FactKind::Condition),
             ("emc_clock", FactKind::Condition),
             ("env.CUDA_LAUNCH_BLOCKING", FactKind::Condition),
             ("commit", FactKind::Label),

@@ -185,7 +185,7 @@ impl Coupled {
 fn many_registers(gpu: &Gpu, kernel: &Function) -> Result<Measured> {
     let coupled = Coupled::new(gpu, kernel)?;
     let (threads, fmas) = (coupled.out.len(), 2 * Coupled::HALF * Coupled::ROUNDS as usize);
-    let size = format!("{}x{}x{fmas}", threads / Coupled::THREADS, Coupled::THREADS);
+    let size = gpu.size_on_each(threads / Coupled::THREADS, Coupled::THREADS, fmas);
     let work =
         Work::rate(2 * threads * fmas).sized(size).with_peak(gpu.peak_flops(Precision::Single));
     gpu.time_launch(work, coupled.output(gpu), &coupled.launch)

@@ -70,7 +70,7 @@ pub fn benchmarks() -> Vec<Benchmark> {
     list
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Shape {
     blocks: usize,
     threads: usize,
@@ -125,9 +125,12 @@ impl Chains {
         Ok(Self { launch, out, shape, chains, precision, offset })
     }
 
-    pub fn size(&self) -> String {
+    pub fn size(&self, gpu: &Gpu) -> String {
         let Shape { blocks, threads, steps } = self.shape;
-        format!("{blocks}x{threads}x{}", self.chains * steps as usize)
+        match self.shape {
+            SMALL => format!("{blocks}x{threads}x{steps}"),
+            _ => gpu.size_on_each(blocks, threads, self.chains * steps as usize),
+        }
     }
 
     pub fn flops(&self) -> usize {
@@ -136,7 +139,7 @@ impl Chains {
     }
 
     pub fn rate(&self, gpu: &Gpu) -> Work {
-        Work::rate(self.flops()).sized(self.size()).with_peak(gpu.peak_flops(self.precision))
+        Work::rate(self.flops()).sized(self.size(gpu)).with_peak(gpu.peak_flops(self.precision))
     }
 
     pub fn measure_rate(&self, gpu: &Gpu) -> Result<Measured> {
@@ -175,7 +178,7 @@ fn nearest_half(value: f64) -> f16 {
 
 fn small(gpu: &Gpu) -> Result<Measured> {
     let chains = Chains::small(gpu, &gpu.function(FMA, "fma_chain")?)?;
-    gpu.time_launch(Work::plain().sized(chains.size()), chains.output(gpu), &chains.launch)
+    gpu.time_launch(Work::plain().sized(chains.size(gpu)), chains.output(gpu), &chains.launch)
 }
 
 fn block_size(gpu: &Gpu, threads: usize) -> Result<Measured> {

@@ -61,7 +61,7 @@ fn launch_and_wait(gpu: &Gpu) -> Result<Measured> {
 fn burst(gpu: &Gpu, until_complete: bool) -> Result<Measured> {
     let chains = Chains::small(gpu, &gpu.function(FMA, "fma_chain")?)?;
     harness::measure(
-        Work::rate(BURST).sized(chains.size()),
+        Work::rate(BURST).sized(chains.size(gpu)),
         gpu.budget(),
         chains.output(gpu),
         |_| {

@@ -69,6 +69,12 @@ impl Gpu {
         power_of_two_within((self.memory_cap() / 3).min(wanted))
     }
 
+    /// The size of a launch that grows with the GPU. It is given for one multiprocessor, so that
+    /// rates stay comparable when a power mode switches some off.
+    pub(super) fn size_on_each(&self, blocks: usize, threads: usize, steps: usize) -> String {
+        format!("{}x{threads}x{steps} an SM", blocks / self.properties.multiprocessors)
+    }
+
     /// The first of the sizes for a small, a middling and a large GPU, from this one's down,
     /// that fits the memory cap.
     pub(super) fn choose<S: Copy>(&self, sizes: [S; 3], bytes: impl Fn(S) -> usize) -> Result<S> {

@@ -73,7 +73,7 @@ fn load(gpu: &Gpu) -> Result<Rc<Load>> {
         }
         chains.output(gpu).verify(|_| gpu.run(&chains.launch))?;
 
-        let size = format!("{} for {} s", chains.size(), length.as_secs());
+        let size = format!("{} for {} s", chains.size(gpu), length.as_secs());
         let mut rate = chains.rate(gpu).sized(&size).summarise(&seconds)?;
         let series = |name: &str, unit, values| Series {
             name: name.into(),
