@@ -96,6 +96,7 @@ impl Serve {
         info!("storing in {}", self.trust.database.location()?);
         if self.example {
             example::load(&store).await?;
+            crate::alerts::update(&store, &alerts.policy).await?;
         }
 
         let mut routes = Routes::new(self.rate);

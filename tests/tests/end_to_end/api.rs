@@ -40,6 +40,11 @@ fn the_api_gives_the_reports_of_the_commands_on_both_databases() {
         );
 
         assert_eq!(api(&collector, "compare?base=l4t=90.1&head=l4t=90.2")["verdict"], "pass");
+        let alerts = api(&collector, "alerts")["alerts"].take();
+        assert_eq!(alerts, site.run("alerts --json").json()["alerts"]);
+        let acknowledge =
+            format!("POST /api/v1/acknowledge?id={}", alerts[0]["id"].as_str().unwrap());
+        assert!(collector.ask(&acknowledge, &[]).contains(r#""state":"acknowledged""#));
         let upgrades = &api(&collector, "facts")["upgrades"];
         assert_eq!(column(upgrades, "to"), json!(["21.0", "910.20", "90.2"]));
         assert_eq!(column(upgrades, "devices"), json!([10, 11, 6]));

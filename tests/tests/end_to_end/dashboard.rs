@@ -30,6 +30,16 @@ fn the_fleet_page_leads_to_a_verdict_a_device_and_a_run() {
     browser.open(&collector.url("/"));
     shows(&browser, "main", &["24 devices", "Simulated data"]);
 
+    shows(
+        &browser,
+        "#alerts",
+        &["after driver went from 900.10 to 910.20", "on sim-module-05", "newly fails"],
+    );
+    assert_eq!([browser.count("#alerts li"), browser.count("#alerts button")], [4, 4]);
+    browser.follow("#alerts button");
+    assert_eq!([browser.count("#alerts li"), browser.count("#alerts button")], [4, 3]);
+    shows(&browser, "#alerts li:last-child", &["Acknowledged"]);
+
     browser.follow("#upgrades a[aria-label='Compare driver 900.10 with 910.20']");
     shows(&browser, "#verdict", &["Regression", "Driver calls slowed by 25%"]);
     shows(&browser, ".plot tbody", &["Driver calls", "gpu.launch.sync", "slower"]);
