@@ -129,7 +129,7 @@ impl Roofline {
         let mut document = Document::default();
         document.paragraph(
             "An upper bound on speed, for one frame at a time: it assumes kernels that reach the \
-             measured peaks, and no other work on the host.",
+             measured peaks, no tensor cores, and no other work on the host.",
         );
         let row = |ceiling: &Ceiling| {
             let time = |seconds: f64| {
