@@ -1,4 +1,4 @@
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 use clap::Parser;
 use warpwatch_protocol::wire;
@@ -40,7 +40,7 @@ enum Command {
         #[arg(long, default_value_t = 30_000)]
         results: usize,
     },
-    /// Time `compare` on a fleet, and on a tenth of it
+    /// Time `compare`, `explain` and `outliers` on a fleet, and on a tenth of it
     Compare {
         #[arg(long, default_value_t = 10_000)]
         devices: usize,
@@ -86,8 +86,14 @@ impl Command {
             }
             Self::Compare { devices } => {
                 let [tenth, whole] =
-                    [devices / 10, devices].map(|devices| time_compare(setup, devices));
-                println!("  ratio: {:.1}", whole.div_duration_f64(tenth));
+                    [devices / 10, devices].map(|devices| load::analyse(setup, devices, 5));
+                for ((line, tenth), (_, whole)) in tenth.iter().zip(&whole) {
+                    println!("  {line}");
+                    for (devices, times) in [(devices / 10, tenth), (devices, whole)] {
+                        println!("    {devices} devices: median {:.3?} of {times:.3?}", times[2]);
+                    }
+                    println!("    ratio: {:.1}", whole[2].div_duration_f64(tenth[2]));
+                }
                 true
             }
             Self::Pages { devices } => {
@@ -107,11 +113,4 @@ fn describe(ingest: &load::Ingest) -> String {
     let rate = ingest.stored as f64 / ingest.sending.as_secs_f64();
     let megabytes = ingest.collector_peak_bytes / 1_000_000;
     format!("{} stored, {rate:.0} a second, peak memory {megabytes} MB", ingest.stored)
-}
-
-fn time_compare(setup: Setup, devices: usize) -> Duration {
-    let mut times = load::compare(setup, devices, 5);
-    times.sort();
-    println!("  {devices} devices: median {:.3?} of {times:.3?}", times[2]);
-    times[2]
 }

@@ -85,20 +85,31 @@ fn upgraded_fleet(setup: Setup, devices: usize) -> Stack {
     stack
 }
 
-/// Wall times of `compare` over a whole fleet.
-pub fn compare(setup: Setup, devices: usize, repeats: usize) -> Vec<Duration> {
+/// Each command, with a list in its answer and the length that shows the whole fleet was analysed.
+fn analyses(devices: usize) -> [(&'static str, &'static str, usize); 3] {
+    [
+        ("compare --base driver=1 --head driver=2", "/benchmarks/29/devices", devices),
+        ("explain --by driver", "/effects", simulated::BENCHMARKS),
+        ("outliers", "/groups/0/ranking", devices),
+    ]
+}
+
+/// Wall times of each analysis, shortest first, on a fleet with five runs a side on each device.
+pub fn analyse(setup: Setup, devices: usize, repeats: usize) -> [(&'static str, Vec<Duration>); 3] {
     let stack = upgraded_fleet(setup, devices);
-    let once = |_| {
-        let mut command = stack.site.command("compare --base driver=1 --head driver=2 --json");
-        let start = Instant::now();
-        let output = command.output().unwrap();
-        let time = start.elapsed();
-        let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-        assert_eq!(report["benchmarks"].as_array().unwrap().len(), simulated::BENCHMARKS);
-        assert_eq!(report["benchmarks"][0]["devices"].as_array().unwrap().len(), devices);
-        time
-    };
-    (0..repeats).map(once).collect()
+    analyses(devices).map(|(line, list, length)| {
+        let once = |_| {
+            let start = Instant::now();
+            let output = stack.site.command(line).arg("--json").output().unwrap();
+            let time = start.elapsed();
+            let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+            assert_eq!(report.pointer(list).unwrap().as_array().unwrap().len(), length, "{line}");
+            time
+        };
+        let mut times: Vec<_> = (0..repeats).map(once).collect();
+        times.sort();
+        (line, times)
+    })
 }
 
 /// Each page's times from the request to its last byte, and then the collector's peak memory.
