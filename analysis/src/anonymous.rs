@@ -10,7 +10,7 @@ use std::{
 use aho_corasick::{AhoCorasick, MatchKind};
 use warpwatch_protocol::{DeviceName, FactKind, FactName, Facts, Fault};
 
-use crate::{Dataset, Entry, Policy, Record, Request, Status};
+use crate::{Dataset, Entry, Policy, Record, Request, Status, facts::is_path};
 
 /// Devices become `device-1`, serials `serial-1`, and so on: also where they stand as words in
 /// labels, paths, details and reasons. Hardware, versions and the names of benchmarks stay.
@@ -70,7 +70,7 @@ impl<'a> Aliases<'a> {
     fn value(&self, key: &str, value: &str) -> String {
         let public = |name: FactName| match name.kind() {
             FactKind::Hardware => true,
-            FactKind::Software => !key.ends_with("_path"),
+            FactKind::Software => !is_path(&name),
             FactKind::Condition => !key.starts_with("env."),
             FactKind::Identity | FactKind::Label => false,
         };

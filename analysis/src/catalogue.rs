@@ -9,13 +9,15 @@ use std::{
 use serde::Serialize;
 use warpwatch_protocol::{DeviceName, FactKind, FactName};
 
-use crate::{Record, version_order};
+use crate::{
+    Record,
+    facts::{is_path, version_rank},
+    version_order,
+};
 
 /// A label may be new in every run, so only the latest values and upgrades of a fact are kept.
 const MOST_VALUES: usize = 200;
 const MOST_FACTS: usize = 500;
-/// Of facts that change together, these name the upgrade.
-const LEADING: [&str; 3] = ["l4t", "driver", "cuda"];
 
 /// It learns of runs in the order of their arrival, and keeps none of them.
 #[derive(Debug, Default)]
@@ -108,9 +110,10 @@ impl Catalogue {
 
     /// The latest first.
     pub fn upgrades(&self) -> Vec<Upgrade> {
-        let facts = self.facts.iter().filter(|(name, _)| {
-            name.kind() != FactKind::Hardware && !name.as_str().ends_with("_path")
-        });
+        let facts = self
+            .facts
+            .iter()
+            .filter(|(name, _)| name.kind() != FactKind::Hardware && !is_path(name));
         let mut moves = Vec::from_iter(
             facts.flat_map(|(name, fact)| fact.moves.iter().map(move |one| (name, one))),
         );
@@ -132,11 +135,9 @@ impl Catalogue {
 }
 
 /// The lowest is the fact that people would name first.
-fn prominence(name: &FactName) -> usize {
+fn prominence(name: &FactName) -> (usize, usize) {
     let others = [FactKind::Label, FactKind::Software, FactKind::Condition, FactKind::Hardware];
-    let leading = LEADING.iter().position(|&leading| leading == name.as_str());
-    leading
-        .unwrap_or(LEADING.len() + others.iter().take_while(|&&kind| kind != name.kind()).count())
+    (version_rank(name), others.iter().take_while(|&&kind| kind != name.kind()).count())
 }
 
 impl Fact {

@@ -11,7 +11,7 @@ use warpwatch_protocol::{FactName, RunId};
 
 use crate::{
     BenchmarkId, Board, Dataset, Error, Finding, History, Record, Selection, Shift, Subject,
-    evidence::{fact_shifts, same_settings},
+    evidence::fact_shifts,
     parallel::each_board,
     stats::{Difference, Sample},
 };
@@ -73,10 +73,7 @@ pub fn changes(
                 series.entry(entry.benchmark).or_default().extend(point);
             }
         }
-        let upgrades = Vec::from_iter(
-            (1..history.runs.len())
-                .filter(|&place| !same_settings(history.runs[place - 1], history.runs[place])),
-        );
+        let upgrades = history.upgrades();
         let mut found = Vec::from_iter(series.iter().flat_map(|(&id, points)| {
             in_series(dataset, history, &upgrades, id, points, tolerance)
         }));

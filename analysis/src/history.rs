@@ -8,7 +8,10 @@ use std::{
 use jiff::Timestamp;
 use warpwatch_protocol::{Better, DeviceName, FactKind, FactName};
 
-use crate::{BenchmarkId, Dataset, Record, Selection, parallel::each_board, stats::Sample};
+use crate::{
+    BenchmarkId, Dataset, Record, Selection, evidence::same_settings, facts::MAIN_HARDWARE,
+    parallel::each_board, stats::Sample,
+};
 
 /// A clock before the year 2000 was never set.
 const CLOCK_SET: Timestamp = Timestamp::constant(946_684_800, 0);
@@ -27,6 +30,13 @@ pub struct History<'a> {
 }
 
 impl History<'_> {
+    /// The places at which a version or a setting changed.
+    pub(crate) fn upgrades(&self) -> Vec<usize> {
+        (1..self.runs.len())
+            .filter(|&at| !same_settings(self.runs[at - 1], self.runs[at]))
+            .collect()
+    }
+
     /// A name for the hardware of each, which tells it from that of the others.
     pub fn class_names(histories: &[Self]) -> Vec<String> {
         class_names(&Vec::from_iter(histories.iter().map(|history| &history.class)))
@@ -148,7 +158,7 @@ fn in_order<'a>(runs: &[&'a Record]) -> Vec<&'a Record> {
 pub(crate) fn class_names(classes: &[&Class]) -> Vec<String> {
     fn lead<'a>(class: &Class<'a>) -> Option<&'a str> {
         let value = |wanted| class.iter().find(|(name, _)| name.as_str() == wanted);
-        ["board", "gpu", "cpu"].into_iter().find_map(value).map(|&(_, value)| value)
+        MAIN_HARDWARE.into_iter().find_map(value).map(|&(_, value)| value)
     }
     let mut namesakes: HashMap<_, Vec<_>> = HashMap::new();
     classes.iter().for_each(|class| namesakes.entry(lead(class)).or_default().push(class));

@@ -12,6 +12,7 @@ mod dataset;
 mod error;
 mod evidence;
 mod explain;
+pub mod facts;
 mod history;
 mod outliers;
 mod parallel;

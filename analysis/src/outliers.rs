@@ -11,6 +11,7 @@ use warpwatch_protocol::{FactKind, FactName};
 use crate::{
     BenchmarkId, Board, Dataset, Error, History, Record, Selection, Shift, Subject,
     evidence::{fact_shifts, same_settings, typical},
+    facts::is_path,
     history::{class_names, loss_sign},
     parallel::{each_board, each_column},
     select::known_values,
@@ -156,8 +157,7 @@ fn platform<'a>(runs: &[&'a Record], split_by: &[FactName]) -> BTreeMap<&'a Fact
 }
 
 fn is_platform(name: &FactName) -> bool {
-    let incidental = matches!(name.as_str(), "agent" | "kernel" | "os" | "vbios")
-        || name.as_str().ends_with("_path");
+    let incidental = matches!(name.as_str(), "agent" | "kernel" | "os" | "vbios") || is_path(name);
     name.kind() == FactKind::Software && !incidental
 }
 

@@ -8,8 +8,8 @@ use warpwatch_protocol::{FactKind, FactName, Facts, RunId};
 
 use crate::{
     BenchmarkId, Board, DEFAULT_TOLERANCE, Dataset, Error, History, Peers, Record, Roof, Selection,
-    Selector, Shift, Status, Step, Subject, changes, history::class_names, outliers::peers,
-    roofline::roofs, version_order,
+    Selector, Shift, Status, Step, Subject, changes, facts::is_path, history::class_names,
+    outliers::peers, roofline::roofs, version_order,
 };
 
 #[derive(Debug, Clone, Serialize)]
@@ -70,7 +70,7 @@ fn moments(runs: &[&Record]) -> Vec<Moment> {
     let telling = |name: &FactName| {
         matches!(name.kind(), FactKind::Software | FactKind::Condition)
             && !name.is_observed()
-            && !name.as_str().ends_with("_path")
+            && !is_path(name)
     };
     let mut known = BTreeMap::new();
     let mut moments = Vec::new();

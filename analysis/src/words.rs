@@ -28,6 +28,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+pub fn capital(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 /// A change with its sign: `-12.4%`.
 pub fn signed(change: f64) -> String {
     match (change * 1000.0).round() / 10.0 {

@@ -1,7 +1,5 @@
 //! An alert as people see it. Its serde form is the JSON of `alerts --json`.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use warpwatch_protocol::{BenchmarkName, DeviceName};
@@ -64,17 +62,5 @@ impl Alert {
     /// Collectors' clocks differ, and the changes of one alert must stay in order.
     pub(super) fn touch(&mut self, now: Timestamp) {
         self.updated = now.max(self.updated + jiff::SignedDuration::from_millis(1));
-    }
-}
-
-impl fmt::Display for AlertKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-impl fmt::Display for AlertState {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
     }
 }

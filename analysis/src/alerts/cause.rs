@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use warpwatch_protocol::FactKind;
 
 use super::AlertKind;
-use crate::{Record, Shift, evidence::fact_shifts};
-
-/// Where these change together, the earlier one is named first, since it brings the later ones.
-const WIDEST_FIRST: [&str; 3] = ["l4t", "driver", "cuda"];
+use crate::{
+    Record, Shift,
+    evidence::fact_shifts,
+    facts::{is_path, version_rank},
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cause {
@@ -29,10 +30,7 @@ impl Cause {
         };
         let mut shifts = facts.to_vec();
         shifts.retain(|shift| !shift.name.is_observed() && !unloaded(shift));
-        shifts.sort_by_key(|Shift { name, .. }| {
-            let width = WIDEST_FIRST.iter().position(|wide| *wide == name.as_str());
-            (name.kind(), width.unwrap_or(usize::MAX), name.as_str().ends_with("_path"))
-        });
+        shifts.sort_by_key(|Shift { name, .. }| (name.kind(), version_rank(name), is_path(name)));
         Self { kind, shifts, between: None, note: None }
     }
 

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use warpwatch_protocol::{BenchmarkName, RunId};
 
 use super::watch::{Harm, Trouble, Watch};
-use crate::{
-    BenchmarkId, Dataset, History, Record, Status, evidence::same_settings, history::loss_sign,
-};
+use crate::{BenchmarkId, Dataset, History, Record, Status, history::loss_sign};
 
 /// Greater is worse: a logarithm with the sign of a loss, or 1 for a failure and 0 for a value.
 #[derive(Debug, Clone, Default)]
@@ -68,9 +66,7 @@ impl<'a> Tracks<'a> {
             dataset,
             gpu_uuid: runs.iter().rev().find_map(|run| run.fact("gpu_uuid")),
             losses,
-            upgrades: (1..runs.len())
-                .filter(|&at| !same_settings(runs[at - 1], runs[at]))
-                .collect(),
+            upgrades: history.upgrades(),
             starts: BTreeMap::new(),
             history,
         };

@@ -8,7 +8,11 @@ use super::{
     Board, Comparison, DeviceRow, Finding, Method, Row, Subject,
     rules::{self, PLATFORM, RULES, Rule, noun},
 };
-use crate::{Shift, stats::Sample, words};
+use crate::{
+    Shift,
+    stats::Sample,
+    words::{self, capital},
+};
 
 /// Without enough runs for a test, a loss is spoken of only from this size.
 const NOTABLE: f64 = 0.05;
@@ -304,9 +308,4 @@ fn causes(losses: &[&Row], evidence: &Evidence, suspects: &[&str]) -> String {
             "The cause is unexplained: {clauses}, but no recorded version or setting changed"
         ),
     }
-}
-
-fn capital(text: &str) -> String {
-    let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -258,3 +258,4 @@ macro_rules! display_as_in_json {
 }
 
 display_as_in_json!(Verdict, Finding, Method, crate::Limit, crate::Processor);
+display_as_in_json!(crate::AlertKind, crate::AlertState);

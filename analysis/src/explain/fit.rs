@@ -69,9 +69,8 @@ impl Fit {
 
     /// Whether the grid leaves open how a change is shared between these two steps.
     pub fn entangled(&self, one: [usize; 2], other: [usize; 2]) -> bool {
-        let [one, other] = [one, other]
-            .map(|[from, to]| row(&[to], self.terms.len()) - row(&[from], self.terms.len()));
-        one.dot(&(&self.blind * other)).abs() > ZERO
+        let across = |row| self.blind[(row, other[1])] - self.blind[(row, other[0])];
+        (across(one[1]) - across(one[0])).abs() > ZERO
     }
 
     /// The sum of the terms of these columns.

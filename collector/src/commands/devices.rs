@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
+use warpwatch_analysis::facts::{MAIN_HARDWARE, MAIN_VERSIONS};
 
 use super::{Database, print, table};
 use crate::store::Listed;
@@ -46,7 +47,7 @@ fn overview(devices: &[Listed]) -> String {
         column("last good run", &|one| time(one.status.as_ref()?.last_good_run)),
         column("spool", &|one| Some(one.status.as_ref()?.spool?.to_string())),
     ];
-    for fact in ["board", "gpu", "cpu", "l4t", "driver", "cuda"] {
+    for fact in MAIN_HARDWARE.into_iter().chain(MAIN_VERSIONS) {
         columns.push(column(fact, &|one| one.facts.get(fact).cloned()));
     }
     columns.push(column("waiting because", &|one| one.status.as_ref()?.reason.clone()));

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use warpwatch_analysis::{printable, words};
 use warpwatch_formats::{self as formats, CsvWriter, DateOrder, DecimalMark, Options};
 use warpwatch_protocol::{Better, DeviceName, FactName, Run, Unit};
 
@@ -71,7 +72,7 @@ impl Import {
         };
         let (mut runs, mut report) = (Vec::new(), String::new());
         for path in &self.files {
-            let name = path.to_string_lossy().replace(char::is_control, " ");
+            let name = printable(&path.to_string_lossy());
             let file = read(path)
                 .and_then(|bytes| formats::import(&bytes, &options))
                 .with_context(|| format!("nothing was imported: {name}"))?;
@@ -79,15 +80,18 @@ impl Import {
             report += &format!(
                 "{name}: {}, {}, {}\n",
                 file.format,
-                counted(file.runs.len(), "run"),
-                counted(measurements, "measurement")
+                words::count(file.runs.len(), "run"),
+                words::count(measurements, "measurement")
             );
             runs.extend(file.runs);
         }
         report += &unjudged_units(&runs);
         let store = self.database.open().await?;
         let Imported { new, known } = keep(&store, runs).await.context("nothing was imported")?;
-        Ok(print(format!("{report}Stored {}; {known} already stored.", counted(new, "new run")))?)
+        Ok(print(format!(
+            "{report}Stored {}; {known} already stored.",
+            words::count(new, "new run")
+        ))?)
     }
 }
 
@@ -101,10 +105,6 @@ fn unjudged_units(runs: &[Run]) -> String {
         format!("{unit:?} is taken as a unit of your own: set `better` to have it judged.\n")
     };
     units.into_iter().map(note).collect()
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

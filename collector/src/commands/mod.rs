@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 use tracing::level_filters::LevelFilter;
+use warpwatch_analysis::printable;
 
 use crate::store::{Location, Store};
 
@@ -128,7 +129,7 @@ fn table<Row: IntoIterator<Item = String>>(
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header);
     for row in rows {
-        table.add_row(row.into_iter().map(|cell| cell.replace(char::is_control, " ")));
+        table.add_row(row.into_iter().map(|cell| printable(&cell)));
     }
     table.trim_fmt()
 }

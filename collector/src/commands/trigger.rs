@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
+use warpwatch_analysis::printable;
 use warpwatch_protocol::{DeviceName, FactName, Job, JobState, Presence, RunId};
 
 use super::{Database, print, table};
@@ -135,7 +136,7 @@ impl Trigger {
                 let Standing { device, state, runs, detail } = standing;
                 if shown.insert(device.clone(), standing.clone()).as_ref() != Some(standing) {
                     let detail = detail.as_ref().map(|detail| format!(": {detail}"));
-                    let detail = detail.unwrap_or_default().replace(char::is_control, " ");
+                    let detail = printable(&detail.unwrap_or_default());
                     info!("{device}: {state}, {} of {} runs{detail}", runs.len(), job.repeat);
                 }
             }

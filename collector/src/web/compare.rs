@@ -19,7 +19,6 @@ use super::{
     problem::{self, Answer, Problem},
     report_file,
     site::Extent,
-    text,
     verdict::{Judgement, Layout},
 };
 use crate::{select, store::Baseline};

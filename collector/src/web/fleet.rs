@@ -9,7 +9,11 @@ use anyhow::Result;
 use askama::Template;
 use axum::{extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
-use warpwatch_analysis::{Selector, Upgrade, version_order, words};
+use warpwatch_analysis::{
+    Selector, Upgrade,
+    facts::{MAIN_VERSIONS, is_path, version_rank},
+    version_order, words,
+};
 use warpwatch_protocol::{FactKind, FactName};
 
 use super::{
@@ -24,8 +28,6 @@ use crate::store::{Listed, Listing};
 const DEVICES_ON_A_PAGE: usize = 50;
 const ALERTS_SHOWN: usize = 5;
 const UPGRADES_SHOWN: usize = 5;
-/// These have a column, where any device has them.
-const MAIN_VERSIONS: [&str; 3] = ["l4t", "driver", "cuda"];
 const VALUES_SHOWN: usize = 6;
 const STATUSES: [(&str, &str); 4] = [
     ("online", "online"),
@@ -127,7 +129,7 @@ fn versions(devices: &[Listed]) -> Vec<Spread> {
     let mut facts: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
     for Listed { facts: own, .. } in devices {
         let versions = own.iter().filter(|(name, _)| name.kind() == FactKind::Software);
-        for (name, value) in versions.filter(|(name, _)| !name.as_str().ends_with("_path")) {
+        for (name, value) in versions.filter(|(name, _)| !is_path(name)) {
             facts.entry(name).or_default().entry(value).or_default().push(text::hardware(own));
         }
     }
@@ -141,14 +143,8 @@ fn versions(devices: &[Listed]) -> Vec<Spread> {
         values.sort_by(|one, other| version_order(&other.value, &one.value));
         Spread { fact: fact.clone(), values }
     }));
-    spreads.sort_by_key(|spread| spread.main().unwrap_or(MAIN_VERSIONS.len()));
+    spreads.sort_by_key(|spread| version_rank(&spread.fact));
     spreads
-}
-
-impl Spread {
-    fn main(&self) -> Option<usize> {
-        MAIN_VERSIONS.iter().position(|&name| name == self.fact.as_str())
-    }
 }
 
 impl Query {
@@ -212,13 +208,13 @@ pub async fn page(State(site): State<Site>, Asked(query): Asked<Query>) -> Answe
     let mut alerts = alerts::listed(&site, Listing::Open).await?;
     let open_alerts = alerts.len();
     alerts.truncate(ALERTS_SHOWN);
-    let main = fleet.versions.iter().filter(|spread| spread.main().is_some());
+    let versions = fleet.versions.iter().map(|spread| spread.fact.as_str());
     let page = Page {
         query: &query,
         fleet: &fleet,
         alerts: alerts::List { alerts },
         open_alerts,
-        columns: main.map(|spread| spread.fact.as_str()).collect(),
+        columns: versions.filter(|fact| MAIN_VERSIONS.contains(fact)).collect(),
         pager: fleet.paging.pager(|page| query.link(|query| query.page = Some(page))),
         upgrades,
         first_agent: &site.first_agent,

@@ -7,9 +7,9 @@ use axum::{
     response::{Html, IntoResponse, Response},
 };
 use serde_json::json;
+use warpwatch_analysis::words;
 use warpwatch_protocol::NameError;
 
-use super::text;
 use crate::store::StoreError;
 
 pub type Answer<T = Response> = Result<T, Problem>;

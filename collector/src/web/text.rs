@@ -1,6 +1,7 @@
-//! Times, layers and messages as people read them.
+//! Times, layers and hardware as people read them.
 
 use jiff::Timestamp;
+use warpwatch_analysis::facts::MAIN_HARDWARE;
 use warpwatch_protocol::{Facts, Layer};
 
 pub fn minute(time: &Timestamp) -> String {
@@ -14,11 +15,6 @@ pub fn ago(time: &Timestamp) -> String {
         minutes @ ..2880 => format!("{} h ago", minutes / 60),
         minutes => format!("{} days ago", minutes / 1440),
     }
-}
-
-pub fn capital(text: &str) -> String {
-    let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 fn layer(layer: Option<Layer>) -> &'static str {
@@ -52,7 +48,7 @@ pub fn by_layer<T>(
 
 /// The one fact by which people know a device's hardware.
 pub fn hardware(facts: &Facts) -> &str {
-    ["board", "gpu", "cpu"].into_iter().find_map(|name| facts.get(name)).map_or("", String::as_str)
+    MAIN_HARDWARE.into_iter().find_map(|name| facts.get(name)).map_or("", String::as_str)
 }
 
 pub fn is_simulated(facts: &Facts) -> bool {

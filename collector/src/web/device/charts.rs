@@ -33,7 +33,7 @@ pub fn history(history: &Timeline, trace: &Trace, name: &str) -> Chart {
     let links = history.runs.iter().map(|run| links::run(&history.board.device, &run.id)).collect();
     let chart = Chart::new(name, &trace.subject.unit, Range::Fitted, vec![line]);
     let better = match trace.subject.loss(1.0) {
-        Some(_) => format!("{} is better. ", text::capital(&trace.subject.better.to_string())),
+        Some(_) => format!("{} is better. ", words::capital(&trace.subject.better.to_string())),
         None => String::new(),
     };
     Chart { marks, links, ..chart }.counting("run", names.collect()).caption(format!(

@@ -1,11 +1,9 @@
 //! The charts of a run. Each appears where the run has its benchmarks.
 
+use warpwatch_analysis::words;
 use warpwatch_protocol::{Measurement, Run, Series, Unit};
 
-use crate::web::{
-    chart::{Axis, Chart, Line, Look, Range},
-    text,
-};
+use crate::web::chart::{Axis, Chart, Line, Look, Range};
 
 /// A run may hold thousands of series, and a browser cannot.
 const MOST_SERIES: usize = 16;
@@ -71,7 +69,7 @@ fn over_time((of, Series { name, unit, step, values }): (&Measurement, &Series))
     let caption =
         ends.map(|(&first, &last)| format!("From {} to {}.", unit.human(first), unit.human(last)));
     let title = match of.benchmark.as_str() {
-        "gpu.sustained.rate" => format!("{} under sustained load", text::capital(name)),
+        "gpu.sustained.rate" => format!("{} under sustained load", words::capital(name)),
         other => format!("{other}: {name}"),
     };
     let chart = Chart::new(
