@@ -3,7 +3,7 @@ use warpwatch_collector::{
     alerts,
     store::{Imported, Listing, Location, Scope, Store, StoreError},
 };
-use warpwatch_protocol::{DeviceName, Outcome, Run};
+use warpwatch_protocol::{Better, Code, DeviceName, Fault, Outcome, Run};
 use warpwatch_tests::{Postgres, Site, servers_are_installed, simulated};
 
 const GOLDEN_ID: &str = "000102030405060708090a0b0c0d0e0f";
@@ -218,6 +218,55 @@ async fn imported_history_shows_its_alerts_and_a_copy_keeps_them() {
         assert_eq!(backup.assignments(&job.id).await.unwrap().len(), 1);
     })
     .await;
+}
+
+/// The summaries of all alerts, once a device has delivered this many runs, each changed in this way.
+async fn alerts_after(runs: usize, change: impl Fn(usize, &mut Run)) -> Vec<String> {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(&Location::Sqlite(folder.path().join("alerts.db"))).await.unwrap();
+    for sequence in 0..runs {
+        let mut run = simulated::run(0, 5 + sequence);
+        change(sequence, &mut run);
+        store.import(&[run]).await.unwrap();
+        alerts::update(&store, &Policy::default()).await.unwrap();
+    }
+    store.alerts(Listing::All).await.unwrap().into_iter().map(|alert| alert.summary).collect()
+}
+
+#[tokio::test]
+async fn a_lucky_run_between_failures_raises_no_second_alert() {
+    let alerts = alerts_after(15, |sequence, run| {
+        if sequence > 5 && sequence != 10 {
+            run.measurements[0].outcome = Fault::new(Code::Error, "broken").into();
+        }
+    })
+    .await;
+    assert_eq!(alerts.len(), 1, "{alerts:?}");
+}
+
+#[tokio::test]
+async fn a_loss_too_large_for_a_number_does_not_stop_the_alerts() {
+    let alerts = alerts_after(23, |sequence, run| {
+        run.measurements[0].outcome =
+            Outcome::Ok(if sequence < 14 { 1e-300 } else { 1e300 }.into());
+        run.measurements[0].better = Better::Lower;
+    })
+    .await;
+    assert!(alerts[0].contains("worse by a factor of over a million"), "{alerts:?}");
+}
+
+#[tokio::test]
+async fn an_imported_run_from_the_future_does_not_stop_the_alerts() {
+    let alerts = alerts_after(50, |sequence, run| {
+        run.sequence = None;
+        match sequence {
+            0 => run.time = "9000-01-01T00:00:00Z".parse().ok(),
+            44.. => run.measurements[0].outcome = Outcome::Ok(0.5e9.into()),
+            _ => {}
+        }
+    })
+    .await;
+    assert!(alerts[0].contains("worse by 50%"), "{alerts:?}");
 }
 
 #[tokio::test]

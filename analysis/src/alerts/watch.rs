@@ -30,7 +30,12 @@ impl Watch {
         RUNS_OF_A_BOARD * if self.boards == 0 { MOST_BOARDS } else { self.boards.min(MOST_BOARDS) }
     }
 
-    /// How many of them the search for outliers needs.
+    /// A run that is dated ahead of the collector's clock would make all later ones look like old history.
+    pub fn forget_future(&mut self, now: Timestamp) {
+        self.newest.take_if(|(_, time)| *time > now);
+    }
+
+    /// How many of its latest runs the search for outliers needs.
     pub fn latest_runs_wanted(&self) -> usize {
         super::review::OUTLIER_RUNS * self.boards.clamp(1, MOST_BOARDS)
     }

@@ -46,7 +46,9 @@ impl Store {
         let names = Vec::from_iter(devices.iter().map(|device| [Value::Text(device.as_str())]));
         let select = "SELECT device, body FROM watches WHERE device IN (";
         for row in with_rows(&mut connection, select, &names, ")").await? {
-            recent.watches.insert(name(&row, 0)?, parse(&row, 1)?);
+            let mut watch: Watch = parse(&row, 1)?;
+            watch.forget_future(Timestamp::now());
+            recent.watches.insert(name(&row, 0)?, watch);
         }
         let select = "SELECT number, received, CAST(length(summary) AS BIGINT) FROM runs
             WHERE device = $1 AND number <= $2 ORDER BY number DESC LIMIT $3";

@@ -72,8 +72,12 @@ impl<'a> Review<'a> {
             let onset = Onset { id, track, base: 0..cut, level: 0.0, loss: 1.0, clarity: 0.0 };
             (strays.streak(failures) <= self.rate(board)).then_some(onset)
         };
-        let onsets = BTreeMap::from_iter(named).into_iter().filter_map(onset).collect();
-        self.group(board, watch, AlertKind::Failure, onsets)
+        let mut named = BTreeMap::from_iter(named);
+        // A lucky run between failures ends no trouble, so what follows it begins none.
+        for trouble in troubles(board, watch, Harm::Failing) {
+            named.remove(&trouble.benchmark);
+        }
+        self.group(board, watch, AlertKind::Failure, named.into_iter().filter_map(onset).collect())
     }
 
     /// All of a board's gaps are one sighting. If any is a known loss, they belong to its alert.
@@ -188,7 +192,8 @@ impl<'a> Review<'a> {
         let worst = onsets.iter().max_by(|left, right| left.loss.total_cmp(&right.loss));
         let worst = worst.filter(|_| harm == Harm::Slower).and_then(|onset| {
             let benchmark = &self.dataset[onset.id];
-            let change = (loss_sign(benchmark.better)? * onset.loss).exp_m1();
+            // It is stored as JSON, which has no infinity.
+            let change = (loss_sign(benchmark.better)? * onset.loss).exp_m1().min(f64::MAX);
             Some((benchmark.name.clone(), onset.loss, change))
         });
         let troubles = onsets.iter().map(trouble).collect();
