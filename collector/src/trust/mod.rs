@@ -42,7 +42,7 @@ pub fn read_secret(path: &Path) -> Result<String> {
         .trim_start_matches('\u{feff}')
         .split(['\r', '\n'])
         .next()
-        .filter(|line| !line.is_empty());
+        .filter(|line| !line.trim().is_empty());
     Ok(line.with_context(|| format!("the first line of {} is empty", path.display()))?.into())
 }
 

@@ -208,4 +208,8 @@ fn a_token_guards_all_but_the_health_check() {
     assert_eq!(collector.get("/metrics", &[]).0, 401);
     assert_eq!(collector.get("/metrics", &["Authorization: Bearer sesam"]).0, 401);
     assert_eq!(collector.get("/metrics", &["Authorization: Bearer sesame"]).0, 200);
+
+    fs::write(site.path("token"), " \n").unwrap();
+    site.run("serve --http 127.0.0.1:0 --mqtt-listen 127.0.0.1:0 --http-token-file token")
+        .refused("the first line of token is empty");
 }
