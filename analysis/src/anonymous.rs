@@ -3,11 +3,12 @@
 //! The runs are renamed before they are compared, so no sentence of the report can hold a name.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, Match};
 use warpwatch_protocol::{DeviceName, FactKind, FactName, Facts, Fault};
 
 use crate::{Dataset, Entry, Policy, Record, Request, Status, facts::is_path};
@@ -61,10 +62,8 @@ impl<'a> Aliases<'a> {
                 alias
             });
         }
-        let mut finder = AhoCorasick::builder();
-        finder.match_kind(MatchKind::LeftmostLongest).ascii_case_insensitive(true);
-        let finder = finder.build(patterns).expect("it has room for billions of bytes");
-        Self { whole, finder, replacements }
+        let finder = AhoCorasick::builder().ascii_case_insensitive(true).build(patterns);
+        Self { whole, finder: finder.expect("it has room for billions of bytes"), replacements }
     }
 
     fn value(&self, key: &str, value: &str) -> String {
@@ -76,6 +75,8 @@ impl<'a> Aliases<'a> {
         };
         match self.whole.get(&(key, value)) {
             Some(alias) => alias.clone(),
+            // A baseline also lists runs that were not loaded, and their names may be others' aliases.
+            None if matches!(key, "device" | "run") => format!("another {key}"),
             None if key.parse().is_ok_and(public) => value.into(),
             None => self.text(value),
         }
@@ -85,19 +86,22 @@ impl<'a> Aliases<'a> {
         self.value("device", device.as_str()).parse().expect("an alias is a name")
     }
 
+    /// Of names that overlap, the first and longest that stands as a word is replaced.
     fn text(&self, text: &str) -> String {
-        let mut scrubbed = String::new();
-        self.finder.replace_all_with(text, &mut scrubbed, |found, word, scrubbed| {
-            let inside_a_word = text[..found.start()].ends_with(char::is_alphanumeric)
-                || text[found.end()..].starts_with(char::is_alphanumeric);
-            scrubbed.push_str(if inside_a_word {
-                word
-            } else {
-                &self.replacements[found.pattern()]
-            });
-            true
-        });
-        scrubbed
+        let is_word = |found: &Match| {
+            !text[..found.start()].ends_with(char::is_alphanumeric)
+                && !text[found.end()..].starts_with(char::is_alphanumeric)
+        };
+        let mut words = Vec::from_iter(self.finder.find_overlapping_iter(text).filter(is_word));
+        words.sort_by_key(|word| (word.start(), Reverse(word.end()), word.pattern()));
+        let (mut scrubbed, mut done) = (String::new(), 0);
+        for word in words {
+            if word.start() >= done {
+                scrubbed.extend([&text[done..word.start()], &self.replacements[word.pattern()]]);
+                done = word.end();
+            }
+        }
+        scrubbed + &text[done..]
     }
 
     fn facts(&self, facts: &Facts) -> Facts {

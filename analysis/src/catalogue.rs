@@ -24,17 +24,24 @@ const MOST_FACTS: usize = 500;
 pub struct Catalogue {
     runs: usize,
     devices: HashMap<DeviceName, DeviceNumber>,
+    gpus: HashMap<String, GpuNumber>,
     facts: BTreeMap<FactName, Fact>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 struct DeviceNumber(u32);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+struct GpuNumber(u32);
+
+/// What a fact is true of.
+type Owner = (DeviceNumber, Option<GpuNumber>);
+
 #[derive(Debug, Default)]
 struct Fact {
     /// With the runs that have each, in the order of first appearance.
     values: Vec<(Arc<str>, usize)>,
-    latest: HashMap<DeviceNumber, Arc<str>>,
+    latest: HashMap<Owner, Arc<str>>,
     moves: Vec<Move>,
 }
 
@@ -75,14 +82,17 @@ impl Catalogue {
         self.runs += 1;
         let next = DeviceNumber(self.devices.len() as u32);
         let device = *self.devices.entry(run.device.clone()).or_insert(next);
+        let next = GpuNumber(self.gpus.len() as u32);
+        let gpu = run.fact("gpu_uuid").map(|uuid| *self.gpus.entry(uuid.into()).or_insert(next));
         for (name, value) in run.facts.iter() {
+            let owner = (device, gpu.filter(|_| is_of_gpu(name)));
             if let Some(fact) = self.facts.get_mut(name) {
-                fact.add(value, device, self.runs);
+                fact.add(value, owner, self.runs);
             } else if name.kind() != FactKind::Identity
                 && !name.is_observed()
                 && self.facts.len() < MOST_FACTS
             {
-                self.facts.entry(name.clone()).or_default().add(value, device, self.runs);
+                self.facts.entry(name.clone()).or_default().add(value, owner, self.runs);
             }
         }
     }
@@ -134,6 +144,21 @@ impl Catalogue {
     }
 }
 
+/// A device's GPUs take turns to run, and where they differ in one of these, nothing has changed.
+fn is_of_gpu(name: &FactName) -> bool {
+    name.as_str().starts_with("gpu_")
+        || matches!(
+            name.as_str(),
+            "vbios"
+                | "power_limit"
+                | "ecc"
+                | "persistence"
+                | "compute_mode"
+                | "watchdog"
+                | "env.cuda_visible_devices"
+        )
+}
+
 /// The lowest is the fact that people would name first.
 fn prominence(name: &FactName) -> (usize, usize) {
     let others = [FactKind::Label, FactKind::Software, FactKind::Condition, FactKind::Hardware];
@@ -141,13 +166,12 @@ fn prominence(name: &FactName) -> (usize, usize) {
 }
 
 impl Fact {
-    fn add(&mut self, value: &str, device: DeviceNumber, run: usize) {
+    fn add(&mut self, value: &str, owner @ (device, _): Owner, run: usize) {
         let known = self.values.iter().rposition(|(known, _)| **known == *value);
         let place = known.unwrap_or_else(|| append(&mut self.values, (value.into(), 0)));
         let (to, runs) = &mut self.values[place];
         *runs += 1;
-        let Some(from) = self.latest.insert(device, Arc::clone(to)).filter(|from| from != to)
-        else {
+        let Some(from) = self.latest.insert(owner, Arc::clone(to)).filter(|from| from != to) else {
             return;
         };
         // Runs may alternate between two versions. The way back is the same upgrade.

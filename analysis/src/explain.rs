@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The fit's cost grows with the cube of the values.
-const MOST_LEVELS: usize = 100;
+pub const MOST_LEVELS: usize = 100;
 /// Facts that take root and a reboot to change.
 const COSTLY: [&str; 6] = ["driver", "cuda_driver_api", "l4t", "kernel", "os", "vbios"];
 

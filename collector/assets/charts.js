@@ -18,6 +18,11 @@ const MARK_COLOURS = { version: "quiet", slower: "bad", faster: "good" };
 const LEAST_SPAN = 0.1;
 
 const numbers = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const powers = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "scientific" });
+
+/** Counts and users' units have no prefixes, and an axis has no room for all their digits.
+ * @param {number} tick */
+const short = (tick) => (Math.abs(tick) >= 1e5 || (tick !== 0 && Math.abs(tick) < 1e-4) ? powers : numbers).format(tick);
 
 /** @param {string} name */
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
@@ -44,7 +49,7 @@ function axis({ label, range, names }) {
   /** @param {number | null} tick */
   const name = (tick) => {
     if (tick === null) return "";
-    if (names.length === 0) return numbers.format(tick);
+    if (names.length === 0) return short(tick);
     return (oneDay ? names[tick]?.slice(11) : names[tick]?.slice(0, 10)) ?? "";
   };
   /** @type {(plot: uPlot, ticks: number[]) => (number | null)[]} */

@@ -4,7 +4,7 @@ use serde::Serialize;
 use warpwatch_protocol::{FactKind, Facts};
 
 use super::{LEAST_PEERS, Peer, columns, is_platform, latest_runs, outliers, platform};
-use crate::{Board, Dataset, History, Outlier, Selection, Subject};
+use crate::{Board, Dataset, History, Outlier, Outliers, Selection, Subject};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Peers {
@@ -15,6 +15,8 @@ pub struct Peers {
     pub places: Vec<Place>,
     /// Where this board is confirmed as slower than the others.
     pub outliers: Vec<Outlier>,
+    /// Where it stands out on too few runs to be sure.
+    pub unconfirmed: Vec<Outlier>,
 }
 
 /// Each board counts with the median of its latest runs.
@@ -64,12 +66,21 @@ pub(crate) fn peers(dataset: &Dataset, own: &History) -> Option<Peers> {
             max: all.max().exp(),
         })
     });
-    let mut outliers = outliers(dataset, &Selection::default(), &[]).ok()?.outliers;
-    outliers.retain(|outlier| outlier.board == board);
-    (peers.len() > 1).then(|| Peers {
-        devices: peers.len(),
-        judged: peers.len() >= LEAST_PEERS,
-        places: places.collect(),
+    let places = Vec::from_iter(places);
+    let Outliers { mut outliers, mut unconfirmed, .. } =
+        outliers(dataset, &Selection::default(), &[]).ok()?;
+    // A board whose hardware changed has several histories, which only their values tell apart.
+    let is_own = |outlier: &Outlier| {
+        outlier.board == board && places.iter().any(|place| place.value == outlier.value)
+    };
+    outliers.retain(is_own);
+    unconfirmed.retain(is_own);
+    let devices = peers.len();
+    (devices > 1).then_some(Peers {
+        devices,
+        judged: devices >= LEAST_PEERS,
+        places,
         outliers,
+        unconfirmed,
     })
 }

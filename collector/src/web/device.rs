@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use warpwatch_analysis::{
     Dataset, History, Moment, Step, Subject, Timeline, Trace, may_be_peers, timeline, words,
 };
-use warpwatch_protocol::{DeviceName, Unit};
+use warpwatch_protocol::{DeviceName, Facts, Unit};
 
 use super::{
     Site,
@@ -63,32 +63,56 @@ struct Choice {
 pub async fn find(site: &Site, query: &Query) -> Result<Device> {
     let mut others = site.store.roster().await?;
     let place = others.iter().position(|listed| listed.device == query.name);
-    let Listed { device, runs, status, facts, last_run, .. } =
-        others.remove(place.ok_or_else(|| Missing(format!("device named {}", query.name)))?);
-    others.retain(|other| may_be_peers(&facts, &other.facts));
-    let stride = others.len().div_ceil(MOST_PEERS).max(1);
-    let peers = others.into_iter().step_by(stride).map(|peer| Scope::Device(peer.device));
+    let own = others.remove(place.ok_or_else(|| Missing(format!("device named {}", query.name)))?);
+    let like = |facts: &Facts| {
+        Vec::from_iter(others.iter().filter(|other| may_be_peers(facts, &other.facts)))
+    };
+    let mut found = among(site, query, &own, like(&own.facts)).await?;
+    // Another GPU than the last, or earlier hardware, has other peers.
+    if let (Some(shown), _) = &found
+        && !may_be_peers(&shown.facts, &own.facts)
+    {
+        let peers = [like(&shown.facts), like(&own.facts)].concat();
+        found = among(site, query, &own, peers).await?;
+    }
+    let (Listed { device, runs, status, .. }, (history, histories)) = (own, found);
+    Ok(Device { device, runs, status, history, histories })
+}
+
+/// The history that the query asks for, or else the one that ran last; and all that it could ask for.
+async fn among(
+    site: &Site,
+    query: &Query,
+    own: &Listed,
+    peers: Vec<&Listed>,
+) -> Result<(Option<Timeline>, Vec<Choice>)> {
+    let stride = peers.len().div_ceil(MOST_PEERS).max(1);
+    let peers =
+        Vec::from_iter(peers.iter().step_by(stride).map(|peer| Scope::Device(peer.device.clone())));
     let scope = Scope::AnyOf(vec![
-        Scope::Latest(MOST_RUNS, Scope::Device(device.clone()).into()),
-        Scope::Latest(RUNS_OF_A_PEER, Scope::AnyOf(peers.collect()).into()),
+        Scope::Latest(MOST_RUNS, Scope::Device(own.device.clone()).into()),
+        Scope::Latest(RUNS_OF_A_PEER, Scope::AnyOf(peers).into()),
     ]);
-    let (query, load) = (query.clone(), async { Ok(site.store.dataset(&scope).await?) });
+    let (query, last_run) = (query.clone(), own.last_run.clone());
     let analysis = move |dataset: &Dataset| {
         let mut own = dataset.histories();
         own.retain(|history| *history.device == query.name);
-        // The history that ran last is shown, unless the query asks for another.
         own.sort_by_key(|history| {
             history.runs.iter().all(|run| Some(&run.id) != last_run.as_ref())
         });
-        let histories = Choice::of(&own);
-        let shown = match histories.iter().position(|choice| query.admits(choice)) {
-            Some(place) => Some(timeline(dataset, &own[place])?),
+        let choices = Choice::of(&own);
+        let shown = match own
+            .iter()
+            .zip(&choices)
+            .find(|(history, choice)| query.admits(history, choice))
+        {
+            Some((history, _)) => Some(timeline(dataset, history)?),
             None if own.is_empty() => None,
-            None => return Err(Missing(format!("such GPU or hardware in {device}")).into()),
+            None => return Err(Missing(format!("such GPU or hardware in {}", query.name)).into()),
         };
-        Ok(Device { device, runs, status, history: shown, histories })
+        Ok((shown, choices))
     };
-    site.analyse(Extent::Device, load, analysis).await
+    site.analyse(Extent::Device, async { Ok(site.store.dataset(&scope).await?) }, analysis).await
 }
 
 impl Choice {
@@ -101,8 +125,9 @@ impl Choice {
 }
 
 impl Query {
-    fn admits(&self, Choice { gpu, hardware }: &Choice) -> bool {
-        (self.gpu.is_none() || self.gpu == *gpu)
+    fn admits(&self, history: &History, Choice { hardware, .. }: &Choice) -> bool {
+        let has = |gpu| history.runs.iter().any(|run| run.fact("gpu_uuid") == Some(gpu));
+        (history.gpu_uuid == self.gpu.as_deref() || self.gpu.as_deref().is_none_or(has))
             && self.hardware.as_ref().is_none_or(|wanted| wanted == hardware)
     }
 

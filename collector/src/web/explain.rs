@@ -1,14 +1,14 @@
 //! A grid of versions as a heat map, with the share of each fact.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use anyhow::Result;
 use askama::Template;
 use axum::{extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use warpwatch_analysis::{
-    DEFAULT_TOLERANCE, Effect, Explanation, Grid, GridCell, Layout, Selection, Subject, explain,
-    words,
+    DEFAULT_TOLERANCE, Effect, Explanation, Grid, GridCell, Layout, MOST_LEVELS, Selection,
+    Subject, explain, words,
 };
 use warpwatch_protocol::{FactKind, FactName};
 
@@ -72,7 +72,7 @@ struct Page<'a> {
 struct Found<'a> {
     report: &'a Explanation,
     simulated: bool,
-    /// The grids with an effect beyond the tolerance.
+    /// The benchmarks with an effect beyond the tolerance, on any hardware.
     moved: usize,
     maps: Vec<HeatMap<'a>>,
     pager: Pager,
@@ -88,10 +88,11 @@ struct HeatMap<'a> {
 pub async fn page(State(site): State<Site>, Asked(mut query): Asked<Query>) -> Answer {
     let (facts, choices) = {
         let catalogue = &site.known().await?.catalogue;
-        let varied = catalogue.facts().into_iter().filter(|known| known.values.len() > 1);
-        let varied =
-            varied.map(|known| known.fact).filter(|name| name.kind() != FactKind::Hardware);
-        (Vec::from_iter(varied.map(|name| name.to_string())), Choices::new(catalogue))
+        let mut varied = catalogue.facts();
+        varied.retain(|known| known.values.len() > 1 && known.fact.kind() != FactKind::Hardware);
+        // A label that is new in every run cannot be fitted, so it is the last resort.
+        varied.sort_by_key(|known| known.values.len() > MOST_LEVELS);
+        (Vec::from_iter(varied.iter().map(|known| known.fact.to_string())), Choices::new(catalogue))
     };
     if query.by.is_empty() {
         query.by = usual_facts(&facts);
@@ -100,11 +101,12 @@ pub async fn page(State(site): State<Site>, Asked(mut query): Asked<Query>) -> A
     let (fitted, mistake) = problem::beside_form(asked);
     let found = fitted.as_ref().map(|(report, simulated)| {
         let maps = heat_maps(report);
+        let moved = maps.iter().filter(|map| map.has_moved()).map(|map| &map.name);
         let paging = Paging::new(maps.len(), GRIDS_ON_A_PAGE, query.page);
         Found {
             report,
             simulated: *simulated,
-            moved: maps.iter().filter(|map| map.has_moved()).count(),
+            moved: BTreeSet::from_iter(moved).len(),
             maps: paging.of(maps).collect(),
             pager: paging
                 .pager(|page| links::to("/explain", Query { page: Some(page), ..query.clone() })),

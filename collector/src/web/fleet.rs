@@ -10,11 +10,11 @@ use askama::Template;
 use axum::{extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use warpwatch_analysis::{
-    Selector, Upgrade,
+    Selection, Upgrade,
     facts::{MAIN_VERSIONS, is_path, version_rank},
     version_order, words,
 };
-use warpwatch_protocol::{FactKind, FactName};
+use warpwatch_protocol::{FactKind, FactName, RunId};
 
 use super::{
     Site, alerts,
@@ -78,16 +78,17 @@ struct Share {
 }
 
 pub async fn find(site: &Site, query: &Query) -> Result<Fleet> {
-    let (selectors, search) = (links::selectors(&query.selectors)?, query.search.to_lowercase());
+    let selection = Selection::from_iter(links::selectors(&query.selectors)?);
+    let search = query.search.to_lowercase();
     let mut devices = site.store.roster().await?;
     let everyone = devices.len();
     let simulated = devices.iter().filter(|one| text::is_simulated(&one.facts)).count();
     devices.retain(|one| {
-        let has = |Selector { key, value }: &Selector| cell(one, key) == value;
+        let has = |(key, values): (&String, &BTreeSet<String>)| values.contains(cell(one, key));
         let texts = || one.facts.values().map(String::as_str).chain([one.device.as_str()]);
         let mentions = |word| texts().any(|text| text.to_lowercase().contains(word));
         (query.status.is_empty() || query.status == status(one))
-            && selectors.iter().all(has)
+            && selection.values().iter().all(has)
             && search.split_whitespace().all(mentions)
     });
     let (column, descending) = query.order();
@@ -108,6 +109,7 @@ fn status(device: &Listed) -> String {
 fn cell<'a>(device: &'a Listed, column: &str) -> &'a str {
     match column {
         "device" => device.device.as_str(),
+        "run" => device.last_run.as_ref().map_or("", RunId::as_str),
         "hardware" => text::hardware(&device.facts),
         fact => device.facts.get(fact).map_or("", String::as_str),
     }

@@ -145,11 +145,17 @@ impl Device<'_> {
 
     /// Noise in one of many benchmarks is no verdict on a device.
     pub fn verdict(&self) -> (&'static str, &'static str) {
+        let Row { subject, tolerance, interval, class_verdict, .. } = self.row;
+        let looks_slower =
+            self.worst.change.and_then(|change| subject.loss(change)) > Some(*tolerance);
+        let may_be_noise = interval.is_some() && *class_verdict != Finding::Slower;
         match self.worst.verdict {
             Finding::Failed => ("failed", "failed"),
             Finding::Slower => ("slower", "slower"),
             Finding::Missing => ("missing", "missing"),
-            _ if self.worst.suspect => ("inconclusive", "unconfirmed"),
+            _ if self.worst.suspect || looks_slower && !may_be_noise => {
+                ("inconclusive", "unconfirmed")
+            }
             _ => ("same", "no loss shown"),
         }
     }

@@ -1,6 +1,6 @@
 //! The JSON API, the guards in front of it and of the pages, and `report`.
 
-use std::fs;
+use std::{collections::BTreeMap, fs};
 
 use serde_json::{Value, json};
 use warpwatch_tests::{Collector, Postgres, Site, servers_are_installed, simulated};
@@ -87,6 +87,7 @@ fn the_fleet_is_searched_sorted_and_paged() {
         ("sort=-device", 120, 1, "simulated-119"),
         ("sort=driver", 120, 1, "simulated-100"),
         ("where=driver=1&search=ULATED-11+sm_87&status=", 10, 1, "simulated-110"),
+        ("where=device=simulated-7&where=device=simulated-9", 2, 1, "simulated-7"),
         ("status=none", 120, 1, "simulated-0"),
     ] {
         let fleet = api(&collector, &format!("fleet?{query}"));
@@ -232,5 +233,86 @@ fn an_anonymous_report_has_the_same_findings_and_no_name() {
     assert!(
         anonymous.contains("device-1 lost serial-")
             && anonymous.contains("run both sides on device-3")
+    );
+}
+
+/// A run of one benchmark. `facts` is like `gpu=A driver=1`.
+fn timed(device: &str, id: usize, facts: &str, seconds: f64) -> warpwatch_protocol::Run {
+    let facts = BTreeMap::from_iter(facts.split(' ').filter_map(|fact| fact.split_once('=')));
+    let measurement = json!({ "benchmark": "step", "value": seconds, "unit": "s" });
+    let run = json!({ "device": device, "id": format!("run-{id}"), "facts": facts, "measurements": [measurement] });
+    serde_json::from_value(run).unwrap()
+}
+
+#[test]
+fn a_device_s_gpus_have_their_own_peers_and_settings() {
+    let site = Site::on_sqlite();
+    let (a, b) = ("gpu=A gpu_uuid=a vbios=1", "gpu=B gpu_uuid=b vbios=2");
+    let runs = [
+        ("two", a),
+        ("two", b),
+        ("two", a),
+        ("two", "gpu=B gpu_uuid=b vbios=3"),
+        ("one", "gpu=A gpu_uuid=c"),
+    ];
+    import(
+        &site,
+        runs.iter().enumerate().map(|(id, (device, facts))| timed(device, id, facts, 1.0)),
+    );
+    let collector = site.serve("");
+    assert_eq!(api(&collector, "device?name=two&gpu=a")["history"]["peers"]["devices"], 2);
+    assert_eq!(api(&collector, "device?name=one&gpu=c")["history"]["class"], "A");
+    let upgrades = &api(&collector, "facts")["upgrades"];
+    assert_eq!([column(upgrades, "from"), column(upgrades, "to")], [json!(["2"]), json!(["3"])]);
+}
+
+#[test]
+fn a_loss_on_too_few_runs_is_not_called_none() {
+    let site = Site::on_sqlite();
+    let peers = (0..8).map(|peer| timed(&format!("peer-{peer}"), 0, "gpu=A driver=2", 1.0));
+    let own = [timed("slow", 0, "gpu=A driver=1", 1.0), timed("slow", 1, "gpu=A driver=2", 2.0)];
+    let swapped = [
+        timed("swapped", 0, "gpu=A driver=2", 2.0),
+        timed("swapped", 1, "gpu=B", 1.0),
+        timed("other", 0, "gpu=B", 1.0),
+    ];
+    import(&site, peers.chain(own).chain(swapped));
+    let collector = site.serve("");
+    assert!(collector.get("/device?name=slow", &[]).1.contains("step is +100.0% in 1 run"));
+    assert_eq!(
+        api(&collector, "device?name=swapped")["history"]["peers"]["unconfirmed"],
+        json!([])
+    );
+    let (_, page) = collector.get("/compare?base=driver=1&head=driver=2&where=device=slow", &[]);
+    assert!(page.contains(">unconfirmed</span>") && !page.contains("no loss shown"), "{page}");
+}
+
+#[test]
+fn explain_starts_from_a_fact_that_can_be_fitted_and_counts_a_benchmark_once() {
+    let site = Site::on_sqlite();
+    let run = |id: usize| {
+        let (gpu, kernel) = (["A", "B"][id % 2], 1 + id / 60);
+        timed(gpu, id, &format!("gpu={gpu} commit={id} kernel={kernel}"), kernel as f64)
+    };
+    import(&site, (0..120).map(run));
+    let (status, page) = site.serve("").get("/explain", &[]);
+    assert!(status == 200 && page.contains("1 benchmark moved with kernel"), "{page}");
+}
+
+#[test]
+fn aliases_hide_overlapping_names_and_join_no_baseline() {
+    let site = Site::on_sqlite();
+    // The baseline's first run is not selected, and has the id that is the alias of the head's run.
+    let runs =
+        [(2, "cuda=1 driver=1"), (7, "cuda=2 driver=1"), (8, "cuda=2 driver=2 note=lab-a-b")];
+    let runs = runs.into_iter().map(|(id, facts)| timed("lab", id, facts, 1.0));
+    import(&site, runs.chain([timed("lab-a-bc", 9, "driver=2 note=lab-a-bcd", 1.0)]));
+    site.run("baseline save old driver=1").success();
+    let report =
+        api(&site.serve(""), "compare?baseline=old&base=cuda=2&head=driver=2&anonymise=true");
+    assert_eq!([&report["base"]["runs"], &report["head"]["runs"]], [1, 2]);
+    assert!(
+        report.to_string().contains("device-1-a-bcd") && !report.to_string().contains("lab"),
+        "{report}"
     );
 }

@@ -11,7 +11,8 @@ const MOST_SERIES: usize = 16;
 pub fn of(run: &Run) -> Vec<Chart> {
     let series =
         run.measurements.iter().flat_map(|one| one.series.iter().map(move |series| (one, series)));
-    let over_time = series.filter(|(_, series)| series.step > 0.0).take(MOST_SERIES).map(over_time);
+    let lines = series.filter(|(_, series)| series.step > 0.0 && series.values.len() > 1);
+    let over_time = lines.take(MOST_SERIES).map(over_time);
     fit(run).into_iter().chain(block_sizes(run)).chain(over_time).collect()
 }
 
@@ -20,6 +21,9 @@ fn fit(run: &Run) -> Option<Chart> {
     let sweep = named("gpu.fma.sweep.rate")?;
     let (rate, overhead) =
         (sweep.estimate()?.value, named("gpu.fma.sweep.overhead")?.estimate()?.value);
+    if rate <= 0.0 {
+        return None;
+    }
     let series = |name| {
         let series = sweep.series.iter().filter(move |series| series.name == name);
         series.flat_map(|series| &series.values).map(|&value| f64::from(value))
