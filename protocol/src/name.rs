@@ -46,7 +46,8 @@ fn unprintable(character: char) -> bool {
     character.is_control() || point & 0xFFFE == 0xFFFE || (0xFDD0..=0xFDEF).contains(&point)
 }
 
-fn printable(what: &'static str, text: &str, limit: usize) -> Result<String, NameError> {
+/// A fleet has millions of names, so one that is in order is not copied.
+fn printable(what: &'static str, text: String, limit: usize) -> Result<String, NameError> {
     let name = text.trim();
     if name.is_empty() {
         return Err(NameError::Empty { what });
@@ -56,13 +57,15 @@ fn printable(what: &'static str, text: &str, limit: usize) -> Result<String, Nam
     }
     match name.chars().find(|&character| unprintable(character)) {
         Some(character) => Err(NameError::Character { what, name: name.into(), character }),
+        None if name.len() == text.len() => Ok(text),
         None => Ok(name.into()),
     }
 }
 
-fn fact_name(text: &str) -> Result<String, NameError> {
+fn fact_name(text: String) -> Result<String, NameError> {
     let what = "fact name";
-    let name = printable(what, &text.to_lowercase(), NAME_BYTES)?;
+    let is_lower = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    let name = printable(what, if is_lower { text } else { text.to_lowercase() }, NAME_BYTES)?;
     if name.contains('=') {
         Err(NameError::Character { what, name, character: '=' })
     } else if FIELDS.contains(&name.as_str()) {
@@ -89,7 +92,7 @@ macro_rules! name {
             type Err = NameError;
 
             fn from_str(text: &str) -> Result<Self, NameError> {
-                $validate(text).map(Self)
+                text.to_owned().try_into()
             }
         }
 
@@ -97,7 +100,7 @@ macro_rules! name {
             type Error = NameError;
 
             fn try_from(text: String) -> Result<Self, NameError> {
-                text.parse()
+                $validate(text).map(Self)
             }
         }
 

@@ -45,7 +45,10 @@ impl Compare {
             write(path, &report.junit())?;
         }
         self.output.print(&report, Comparison::document)?;
-        Ok(report.verdict.exit_code().into())
+        let code = report.verdict.exit_code();
+        // The process is about to end, and freeing a fleet piece by piece takes a tenth of the time.
+        std::mem::forget((dataset, report));
+        Ok(code.into())
     }
 }
 
