@@ -32,6 +32,13 @@ impl Scope {
         if self.is_about_facts() {
             self.on_facts(sql.push("runs.facts IN (SELECT id FROM fact_sets WHERE "));
             sql.push(")");
+        } else if let Self::AnyOf(scopes) = self
+            && let [one, other] = &scopes[..]
+        {
+            // Under an OR, PostgreSQL rescans for each row any subquery that it expects to be large.
+            one.write(sql.push("runs.number IN (SELECT number FROM runs WHERE "));
+            other.write(sql.push(" UNION ALL SELECT number FROM runs WHERE "));
+            sql.push(")");
         } else {
             self.write_with(sql, Self::write);
         }

@@ -8,6 +8,7 @@ use axum::{
     response::IntoResponse,
     routing::{get, post},
 };
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{
@@ -44,7 +45,11 @@ async fn acknowledge(State(site): State<Site>, Asked(alert): Asked<alerts::Named
     Ok(Json(site.store.acknowledge(&alert.id).await?).into_response())
 }
 
-async fn facts(State(site): State<Site>) -> Answer {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Nothing {}
+
+async fn facts(State(site): State<Site>, _: Asked<Nothing>) -> Answer {
     let catalogue = &site.known().await?.catalogue;
     let facts = json!({ "facts": catalogue.facts(), "upgrades": catalogue.upgrades() });
     Ok(Json(facts).into_response())
