@@ -104,6 +104,10 @@ async fn a_scope_reads_exactly_its_runs() {
         assert_eq!(ids(&store, Scope::AnyOf(vec![device("b"); 1500])).await, "34");
         assert_eq!(ids(&store, Scope::Latest(1, Scope::All.into())).await, "24");
         assert_eq!(ids(&store, Scope::Latest(1, driver("58").into())).await, "13");
+        let devices =
+            |names: &[&str]| Scope::Devices(names.iter().flat_map(|name| name.parse()).collect());
+        assert_eq!(ids(&store, devices(&["b", "c"])).await, "34");
+        assert_eq!(ids(&store, devices(&[])).await, "");
         assert_eq!(store.facts().await.unwrap()["driver"].len(), 3);
     })
     .await;

@@ -9,6 +9,8 @@ use super::sql::{Sql, Value};
 pub enum Scope {
     All,
     Device(DeviceName),
+    /// A list is one lookup, where as many alternatives may each be tried on every row.
+    Devices(Vec<DeviceName>),
     Run(RunId),
     /// Runs in which this fact has exactly this value.
     Fact(FactName, String),
@@ -61,6 +63,12 @@ impl Scope {
         match self {
             Self::All => sql.push("TRUE"),
             Self::Device(name) => sql.push("runs.device = ").bind(Value::Text(name.as_str())),
+            Self::Devices(names) => {
+                let add =
+                    |sql, name: &DeviceName| Sql::push(sql, ", ").bind(Value::Text(name.as_str()));
+                // No device has an empty name, and the list may not be empty.
+                names.iter().fold(sql.push("runs.device IN (''"), add).push(")")
+            }
             Self::Run(id) => sql.push("runs.id = ").bind(Value::Text(id.as_str())),
             // A fact set has one fact a line, and JSON escapes every other line break.
             // Of the ways to find a substring, only `replace` is the same in both databases.

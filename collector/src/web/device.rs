@@ -87,11 +87,10 @@ async fn among(
     peers: Vec<&Listed>,
 ) -> Result<(Option<Timeline>, Vec<Choice>)> {
     let stride = peers.len().div_ceil(MOST_PEERS).max(1);
-    let peers =
-        Vec::from_iter(peers.iter().step_by(stride).map(|peer| Scope::Device(peer.device.clone())));
+    let peers = peers.iter().step_by(stride).map(|peer| peer.device.clone()).collect();
     let scope = Scope::AnyOf(vec![
         Scope::Latest(MOST_RUNS, Scope::Device(own.device.clone()).into()),
-        Scope::Latest(RUNS_OF_A_PEER, Scope::AnyOf(peers).into()),
+        Scope::Latest(RUNS_OF_A_PEER, Scope::Devices(peers).into()),
     ]);
     let (query, last_run) = (query.clone(), own.last_run.clone());
     let analysis = move |dataset: &Dataset| {
