@@ -18,8 +18,8 @@ use crate::{
     durable,
     identity::Identity,
     link::Broker,
+    lock::Lock,
     plan::{Plan, SuiteName},
-    state::Lock,
 };
 
 mod courier;

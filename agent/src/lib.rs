@@ -18,6 +18,7 @@ mod durable;
 mod facts;
 mod identity;
 mod link;
+mod lock;
 mod machine;
 mod plan;
 mod runner;

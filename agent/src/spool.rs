@@ -17,7 +17,7 @@ use warpwatch_protocol::{
     wire::{self, ResultId},
 };
 
-use crate::durable;
+use crate::{durable, lock::Lock};
 
 static CHECKSUM: Crc<u32> = Crc::<u32>::new(&CRC_32_ISO_HDLC);
 const LARGEST_FILE: u64 = 2 * limits::MESSAGE_BYTES as u64;
@@ -90,8 +90,8 @@ impl Spool {
             let parcel = Parcel { device: device.cloned(), message: wire::encode(run)? };
             let id = run.id.as_str().parse()?;
             let entry = Entry { sequence: run.sequence.unwrap_or_default(), id };
-            let writing = File::open(&self.folder)?;
-            writing.lock_shared()?;
+            let writing = Lock::open(&self.folder)?;
+            writing.0.lock_shared()?;
             durable::write(&self.path(entry), &parcel.pack())?;
             Ok(entry)
         };
@@ -107,8 +107,8 @@ impl Spool {
     /// What waits, oldest first. On the way, it deals with files that a power cut left behind.
     pub fn entries(&self) -> Result<Vec<Entry>> {
         let list = || -> io::Result<Vec<Entry>> {
-            let lock = File::open(&self.folder)?;
-            let nobody_writes = lock.try_lock().is_ok();
+            let lock = Lock::open(&self.folder)?;
+            let nobody_writes = lock.0.try_lock().is_ok();
             let mut entries = Vec::new();
             for file in fs::read_dir(&self.folder)? {
                 let path = file?.path();

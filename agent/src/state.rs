@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use warpwatch_protocol::{DeviceName, InstallationId, Run, wire::ResultId};
 
-use crate::{durable, spool::Spool};
+use crate::{durable, lock::Lock, spool::Spool};
 
 const INSTALLATION: &str = "installation.json";
 
@@ -26,11 +26,6 @@ struct Installation {
     id: InstallationId,
     /// The number of the latest run that was begun.
     sequence: u64,
-}
-
-/// It ends with this value or with the process.
-pub struct Lock {
-    _file: File,
 }
 
 impl State {
@@ -77,7 +72,7 @@ impl State {
         let context = || format!("cannot lock {}", path.display());
         let file = File::create(&path).with_context(context)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Lock { _file: file })),
+            Ok(()) => Ok(Some(Lock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(context),
         }
