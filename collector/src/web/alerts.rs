@@ -67,6 +67,7 @@ pub async fn listed(site: &Site, listing: Listing) -> Result<Vec<Alert>> {
 #[template(path = "alerts.html")]
 struct Page {
     all: bool,
+    simulated: bool,
     list: List,
     pager: Pager,
 }
@@ -74,7 +75,9 @@ struct Page {
 pub async fn page(State(site): State<Site>, Asked(query): Asked<Query>) -> Answer {
     let Alerts { alerts, paging } = find(&site, &query).await?;
     let pager = paging.pager(|page| links::to("/alerts", Query { page: Some(page), ..query }));
-    let page = Page { all: query.all == Some(true), list: List { alerts }, pager };
+    let facts = site.known().await?.catalogue.facts();
+    let simulated = facts.iter().any(|known| known.fact.as_str() == text::SIMULATED);
+    let page = Page { all: query.all == Some(true), simulated, list: List { alerts }, pager };
     Ok(problem::page(StatusCode::OK, &page))
 }
 

@@ -4,6 +4,9 @@ use jiff::Timestamp;
 use warpwatch_analysis::facts::MAIN_HARDWARE;
 use warpwatch_protocol::{Facts, Layer};
 
+/// The fact that marks a run as made up.
+pub const SIMULATED: &str = "simulated";
+
 pub fn minute(time: &Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
@@ -52,5 +55,5 @@ pub fn hardware(facts: &Facts) -> &str {
 }
 
 pub fn is_simulated(facts: &Facts) -> bool {
-    facts.contains_key("simulated")
+    facts.contains_key(SIMULATED)
 }

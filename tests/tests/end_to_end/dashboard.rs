@@ -95,6 +95,7 @@ fn the_forms_work_by_keyboard_and_every_page_fits_a_phone() {
     browser.become_a_phone(360);
     for page in PAGES {
         browser.open(&collector.url(page));
+        assert_eq!(browser.text("main").contains("Simulated data"), page != "/compare", "{page}");
         assert_eq!(
             browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
             true,
