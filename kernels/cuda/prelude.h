@@ -12,6 +12,8 @@
 #define fmaf __builtin_fmaf
 #define fma __builtin_fma
 #define atomicAdd(address, amount) __nvvm_atom_add_gen_i((int*)(address), amount)
+// Clang 14 moves loads of shared variables across its own barrier.
+#define __syncthreads() asm volatile("bar.sync \t0;" ::: "memory")
 #endif
 
 #define KERNEL extern "C" __global__ void

@@ -1,19 +1,36 @@
-// A least-significant-digit radix sort, eight bits a pass. Each pass counts the digits of every
-// tile of keys, scans the counts, and scatters. No block waits for another, so it cannot deadlock.
-// The number of keys is a multiple of four tiles.
+// A least-significant-digit radix sort, eight bits a pass, that reads its keys once in each pass:
+// "Onesweep", by Adinets and Merrill. The number of keys is a multiple of a tile, and below 2^28.
 #include "prelude.h"
 
 // One thread for each digit.
 #define THREADS 256
 #define WARPS (THREADS / 32)
-#define KEYS 16
+#define KEYS 32
 #define TILE (THREADS * KEYS)
+#define PASSES 4
+
+// It begins as zeros. Its size is also in sort.rs.
+struct Progress {
+  u32 totals[PASSES][256];
+  // A block takes the next tile as it starts, so it waits only for blocks that are running.
+  u32 next_tile[PASSES];
+  // For each tile and digit, a number above a stage. Stages only rise, so no pass has to clear them.
+  alignas(128) u32 reports[];
+};
+
+#define STAGE_BITS 4
+
+// The number is of the tile's own keys with that digit.
+DEVICE u32 counted_stage(u32 pass) { return 2 * pass + 1; }
+
+// The number is where those keys end in the output.
+DEVICE u32 placed_stage(u32 pass) { return 2 * pass + 2; }
 
 struct alignas(16) FourWords {
   u32 word[4];
 };
 
-DEVICE u32 digit_of(u32 key, u32 shift) { return key >> shift & 255; }
+DEVICE u32 digit_of(u32 key, u32 pass) { return key >> 8 * pass & 255; }
 
 DEVICE u32 count_bits(u32 bits) {
   asm("popc.b32 %0, %0;" : "+r"(bits));
@@ -58,71 +75,75 @@ DEVICE u32 sum_before(u32 value) {
   return sum - value;
 }
 
-// counts[digit][tile]. It goes backwards, so that the scatter finds its first tiles in the cache.
-KERNEL __launch_bounds__(THREADS) sort_count(u32* __restrict__ counts, const FourWords* __restrict__ keys, u32 shift) {
-  __shared__ u32 histogram[256];
-  u32 tile = gridDim.x - 1 - blockIdx.x;
-  keys += tile * (TILE / 4) + threadIdx.x;
-  FourWords loaded[KEYS / 4];
+// The digits of all passes at once. It goes backwards, so that the first pass finds its first tiles in the cache.
+KERNEL __launch_bounds__(THREADS) sort_count(Progress* progress, const FourWords* __restrict__ keys, u32 length) {
+  const u32 LOADS = 4, fours = length / 4;
+  __shared__ u32 histogram[PASSES][256];
 #pragma unroll
-  for (int i = 0; i < KEYS / 4; i++) loaded[i] = keys[i * THREADS];
-  histogram[threadIdx.x] = 0;
+  for (int pass = 0; pass < PASSES; pass++) histogram[pass][threadIdx.x] = 0;
+  __syncthreads();
+  for (u32 at = blockIdx.x * LOADS * THREADS + threadIdx.x; at < fours; at += gridDim.x * LOADS * THREADS) {
+    FourWords loaded[LOADS];
+#pragma unroll
+    for (int i = 0; i < LOADS; i++) loaded[i] = keys[fours - 1 - at - i * THREADS];
+#pragma unroll
+    for (int i = 0; i < 4 * LOADS; i++) {
+      u32 key = loaded[i / 4].word[i % 4];
+#pragma unroll
+      for (int pass = 0; pass < PASSES; pass++) atomicAdd(&histogram[pass][digit_of(key, pass)], 1);
+    }
+  }
   __syncthreads();
 #pragma unroll
-  for (int i = 0; i < KEYS; i++) atomicAdd(&histogram[digit_of(loaded[i / 4].word[i % 4], shift)], 1);
-  __syncthreads();
-  counts[threadIdx.x * gridDim.x + tile] = histogram[threadIdx.x];
+  for (int pass = 0; pass < PASSES; pass++)
+    atomicAdd(&progress->totals[pass][threadIdx.x], histogram[pass][threadIdx.x]);
 }
 
-// One block for each digit: its counts become the numbers of its keys in earlier tiles.
-KERNEL __launch_bounds__(THREADS) sort_scan(FourWords* counts, u32* totals, u32 tiles) {
-  u32 fours = tiles / 4, share = (fours + THREADS - 1) / THREADS, first = threadIdx.x * share;
-  u32 end = first + share < fours ? first + share : fours, sum = 0;
-  counts += blockIdx.x * fours;
-  for (u32 i = first; i < end; i++) {
-    FourWords four = counts[i];
-    sum += four.word[0] + four.word[1] + four.word[2] + four.word[3];
-  }
-  sum = sum_before(sum);
-  for (u32 i = first; i < end; i++) {
-    FourWords four = counts[i];
+// Where this tile's keys of one digit begin in the output: the earlier tiles' reports, added up
+// back to one that is placed. The first tile reports nothing until it is.
+DEVICE u32 look_back(const volatile u32* reports, u32 tile, u32 pass) {
+  const u32 AT_ONCE = 4;
+  for (u32 sum = 0;;) {
+    u32 seen[AT_ONCE];
 #pragma unroll
-    for (int j = 0; j < 4; j++) {
-      u32 count = four.word[j];
-      four.word[j] = sum;
-      sum += count;
+    for (u32 i = 0; i < AT_ONCE; i++) seen[i] = reports[(tile > i ? tile - 1 - i : 0) * 256];
+#pragma unroll
+    for (u32 i = 0; i < AT_ONCE; i++, tile--) {
+      u32 stage = seen[i] % (1 << STAGE_BITS);
+      if (stage < counted_stage(pass)) break;
+      sum += seen[i] >> STAGE_BITS;
+      if (stage == placed_stage(pass)) return sum;
     }
-    counts[i] = four;
   }
-  if (threadIdx.x == THREADS - 1) totals[blockIdx.x] = sum;
 }
 
 // A tile is sorted in shared memory first, so that keys of one digit leave side by side. Its digits
 // are counted before any key is ranked, so that a rank is a place and needs no register.
-KERNEL __launch_bounds__(THREADS, 4)
-    sort_scatter(u32* __restrict__ out, const u32* __restrict__ keys, const u32* __restrict__ counts,
-                 const u32* __restrict__ totals, u32 shift) {
-  __shared__ u32 sorted[TILE], places[WARPS][256], to_output[256];
+KERNEL __launch_bounds__(THREADS, 2)
+    sort_scatter(u32* __restrict__ out, const u32* __restrict__ keys, Progress* progress, u32 pass) {
+  __shared__ u32 sorted[TILE], places[WARPS][256], to_output[256], taken;
   u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32, earlier_lanes = (1u << lane) - 1;
-  keys += blockIdx.x * TILE + warp * 32 * KEYS + lane;
-  u32 key[KEYS];
-#pragma unroll
-  for (int i = 0; i < KEYS; i++) key[i] = keys[i * 32];
-  u32 total = totals[threadIdx.x], in_earlier_tiles = counts[threadIdx.x * gridDim.x + blockIdx.x];
+  if (threadIdx.x == 0) taken = atomicAdd(&progress->next_tile[pass], 1);
 #pragma unroll
   for (int i = 0; i < 256 / 32; i++) places[warp][i * 32 + lane] = 0;
-  sync_warp();
+  __syncthreads();
+
+  u32 tile = taken, key[KEYS];
+  keys += tile * TILE + warp * 32 * KEYS + lane;
 #pragma unroll
-  for (int i = 0; i < KEYS; i++) atomicAdd(&places[warp][digit_of(key[i], shift)], 1);
-  u32 first_output = sum_before(total) + in_earlier_tiles;
+  for (int i = 0; i < KEYS; i++) key[i] = keys[i * 32];
+#pragma unroll
+  for (int i = 0; i < KEYS; i++) atomicAdd(&places[warp][digit_of(key[i], pass)], 1);
+  u32 first_output = tile == 0 ? sum_before(progress->totals[pass][threadIdx.x]) : 0;
   __syncthreads();
 
   // Where in the tile each warp's keys of this thread's digit begin.
+  volatile u32* reports = progress->reports + threadIdx.x;
   u32 count = 0, in_warp[WARPS];
 #pragma unroll
   for (int w = 0; w < WARPS; w++) count += in_warp[w] = places[w][threadIdx.x];
-  u32 place = sum_before(count);
-  to_output[threadIdx.x] = first_output - place;
+  if (tile > 0) reports[tile * 256] = count << STAGE_BITS | counted_stage(pass);
+  u32 first_place = sum_before(count), place = first_place;
 #pragma unroll
   for (int w = 0; w < WARPS; w++) {
     places[w][threadIdx.x] = place;
@@ -132,17 +153,22 @@ KERNEL __launch_bounds__(THREADS, 4)
 
 #pragma unroll
   for (int i = 0; i < KEYS; i++) {
-    u32 digit = digit_of(key[i], shift), lanes = lanes_with(digit);
+    u32 digit = digit_of(key[i], pass), lanes = lanes_with(digit);
     place = places[warp][digit] + count_bits(lanes & earlier_lanes);
     sync_warp();
     if (lanes >> lane == 1) places[warp][digit] = place + 1;
     sync_warp();
     sorted[place] = key[i];
   }
+
+  // As late as can be, when the earlier tiles have had time to report.
+  if (tile > 0) first_output = look_back(reports, tile, pass);
+  reports[tile * 256] = (first_output + count) << STAGE_BITS | placed_stage(pass);
+  to_output[threadIdx.x] = first_output - first_place;
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < KEYS; i++) {
     u32 index = i * THREADS + threadIdx.x, next = sorted[index];
-    out[to_output[digit_of(next, shift)] + index] = next;
+    out[to_output[digit_of(next, pass)] + index] = next;
   }
 }

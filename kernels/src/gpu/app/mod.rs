@@ -40,7 +40,7 @@ pub fn benchmarks() -> Vec<Benchmark> {
             "Keys a second through a radix sort of 32-bit keys",
             sort::keys,
         )
-        .in_version(2),
+        .in_version(3),
         app(
             "pipeline",
             Unit::PerSecond,

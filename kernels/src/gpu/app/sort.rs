@@ -12,29 +12,33 @@ use crate::{
 const SORT: Ptx = ptx!("sort");
 const THREADS: usize = 256;
 const DIGITS: usize = 256;
-const TILE: usize = 16 * THREADS;
+const TILE: usize = 32 * THREADS;
+const PASSES: usize = 4;
+/// In `Progress` of sort.cu, which aligns its reports to 32 words.
+const WORDS_BEFORE_REPORTS: usize = (PASSES * DIGITS + PASSES).next_multiple_of(32);
+const COUNTING_BLOCKS_AN_SM: usize = 4;
 
 pub fn keys(gpu: &Gpu) -> Result<Measured> {
     let length = gpu.choose([1 << 20, 1 << 22, 1 << 24], |length| 13 * length)?;
-    let blocks = length / TILE;
+    let tiles = length / TILE;
     let (input, spare, out) =
         (gpu.input::<u32>(length)?, gpu.buffer::<u32>(length)?, gpu.buffer::<u32>(length)?);
-    let (counts, totals) = (gpu.buffer::<u32>(DIGITS * blocks)?, gpu.buffer::<u32>(DIGITS)?);
-    let kernel = |name| gpu.function(SORT, name);
-    let mut launches = Vec::new();
+    let progress = gpu.buffer::<u32>(WORDS_BEFORE_REPORTS + tiles * DIGITS)?;
+    let count = gpu.function(SORT, "sort_count")?.bind(
+        COUNTING_BLOCKS_AN_SM * gpu.properties.multiprocessors,
+        THREADS,
+        &[&progress, &input, &(length as u32)],
+    );
+    let scatter = gpu.function(SORT, "sort_scatter")?;
     // The input stays unsorted, for the next sample.
-    for (shift, from, to) in
-        [(0u32, &input.buffer, &spare), (8, &spare, &out), (16, &out, &spare), (24, &spare, &out)]
-    {
-        launches.extend([
-            kernel("sort_count")?.bind(blocks, THREADS, &[&counts, from, &shift]),
-            kernel("sort_scan")?.bind(DIGITS, THREADS, &[&counts, &totals, &(blocks as u32)]),
-            kernel("sort_scatter")?.bind(blocks, THREADS, &[to, from, &counts, &totals, &shift]),
-        ]);
-    }
+    let passes: [_; PASSES] =
+        [(0u32, &input.buffer, &spare), (1, &spare, &out), (2, &out, &spare), (3, &spare, &out)]
+            .map(|(pass, from, to)| scatter.bind(tiles, THREADS, &[to, from, &progress, &pass]));
     let output = Sorted { gpu, seed: input.seed, out: &out };
     gpu.time(Work::rate(length).sized(length), output, |_| {
-        launches.iter().try_for_each(|launch| launch.enqueue(&gpu.stream))
+        progress.set_bytes(&gpu.stream, 0)?;
+        count.enqueue(&gpu.stream)?;
+        passes.iter().try_for_each(|pass| pass.enqueue(&gpu.stream))
     })
 }
 
