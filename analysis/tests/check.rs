@@ -74,6 +74,8 @@ fn a_third_less_bandwidth_marks_only_the_memory_probes() {
         assert_eq!(check.summary, "Slow in memory.");
         // The run met its power limit, as such cards do, and that is not the cause.
         assert!(cause(&check, Part::Memory).contains("memory's clock"));
+        let printed = check.document().markdown();
+        assert!(printed.contains("nvidia-smi") && !printed.contains("jetson"), "{printed}");
     }
 }
 

@@ -51,11 +51,15 @@ pub fn of_slow(machine: &Machine, part: Part, slow: &[Part]) -> Cause {
     found.unwrap_or_else(|| match part {
         Part::Memory if !cores_are_slow => cause(
             "Arithmetic is not slow, which points to the memory's clock, though the run does not show it.",
-            "Look at that clock with `sudo jetson_clocks --show` or `nvidia-smi -q -d CLOCK`.",
+            if machine.is_tegra() {
+                "Look at that clock with `sudo jetson_clocks --show`."
+            } else {
+                "Look at that clock with `nvidia-smi -q -d CLOCK`."
+            },
         ),
         Part::Transfers => cause(
             "The link has its full width, which points to the host's memory or to a switch on the way.",
-            "Run on the CPU socket that is nearest to the GPU, with no other transfers.",
+            "Run on the CPU socket that is nearest to the GPU, with no other transfers on this host.",
         ),
         _ => cause("Nothing that the run recorded explains it.", "Run `warpwatch-agent doctor`, and check again on an idle machine."),
     })
