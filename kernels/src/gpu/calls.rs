@@ -6,12 +6,15 @@ use super::Gpu;
 use crate::{
     Benchmark, Result, Suite,
     cuda::{Event, HostMemory, Stream},
-    harness::{self, Measured, Output, Spots, Work, binary_size, timed, wrong_output},
+    harness::{self, Budget, Measured, Output, Spots, Work, binary_size, timed, wrong_output},
     random::Seed,
 };
 
 /// Calls in one sample, where one call is too short for the clock.
 const BATCH: usize = 32;
+
+/// Smaller blocks share such a page, so holding one would make the next nearly free.
+const DRIVER_PAGE: usize = 2 << 20;
 
 pub fn benchmarks() -> Vec<Benchmark> {
     let mut list = Vec::new();
@@ -80,10 +83,28 @@ fn allocation(gpu: &Gpu, wanted: usize, call: Call) -> Result<Measured> {
             Call::Free => freeing,
         })
     };
-    measure_calls(gpu, Work::plain().sized(binary_size(bytes)), sample, || {
-        let filled = gpu.input::<f32>(bytes / size_of::<f32>())?;
-        gpu.expect(&filled.buffer, Spots::new(0.0, |index| filled.at(index))).check()
-    })
+    let turns = if bytes > DRIVER_PAGE {
+        turns_in_two_places(gpu.budget(), sample, || gpu.buffer::<u8>(bytes))?
+    } else {
+        gpu.budget().turns(sample)?
+    };
+    let filled = gpu.input::<f32>(bytes / size_of::<f32>())?;
+    gpu.expect(&filled.buffer, Spots::new(0.0, |index| filled.at(index))).check()?;
+    Work::plain().sized(binary_size(bytes)).summarise_turns(&turns)
+}
+
+/// A block that reaches into a new page table costs 40% more, and chance decides where a
+/// process's blocks lie. Of two neighbouring places, at most one does.
+fn turns_in_two_places<T>(
+    budget: Budget,
+    mut sample: impl FnMut() -> Result<f64>,
+    take_first_place: impl FnOnce() -> Result<T>,
+) -> Result<Vec<Vec<f64>>> {
+    // That time holds about half of the usual turns.
+    let half = Budget { most: budget.most / 4, ..budget };
+    let first = half.turns(&mut sample)?;
+    let _taken = take_first_place()?;
+    Ok([first, half.turns(sample)?].concat())
 }
 
 fn stream_create(gpu: &Gpu) -> Result<Measured> {
@@ -150,4 +171,21 @@ fn pointer_query(gpu: &Gpu) -> Result<Measured> {
             gpu.prove_alive()
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    #[test]
+    fn one_slow_place_is_passed_over_but_a_driver_that_is_slow_in_both_shows() {
+        for (first, second, expected) in [(3.0, 2.0, 2.0), (2.0, 3.0, 2.0), (3.0, 3.0, 3.0)] {
+            let place = RefCell::new(());
+            let sample = || Ok(if place.try_borrow_mut().is_ok() { first } else { second });
+            let turns = turns_in_two_places(Budget::USUAL, sample, || Ok(place.borrow())).unwrap();
+            assert_eq!(Work::plain().summarise_turns(&turns).unwrap().estimate.value, expected);
+        }
+    }
 }
