@@ -23,6 +23,8 @@ use crate::store::{Progress, Recent, Store};
 pub(crate) use self::silence::note_silences;
 
 const BATCH_DEVICES: usize = Review::PEERS;
+/// A commit rewrites whole alerts, and one may list the whole fleet. So a large fleet has larger batches.
+const MOST_BATCHES: usize = 400;
 /// How far ahead to look for the devices of a batch.
 const BATCH_RUNS: i64 = 5000;
 /// Outliers are sought among up to this many devices of one hardware at a time.
@@ -56,31 +58,38 @@ enum Check {
     Outliers(Arc<[Outlier]>),
 }
 
+fn batch_size(fleet: usize) -> usize {
+    BATCH_DEVICES.max(fleet / MOST_BATCHES)
+}
+
 impl AlertSearch {
     /// Reviews the runs that have arrived by now.
     pub async fn review(&self) -> Result<()> {
         let goal = self.store.arrivals().await?;
         loop {
             let (start, progress) = (Instant::now(), self.store.progress().await?);
-            let edited = self.store.edited(BATCH_DEVICES).await?;
+            let batch = batch_size(progress.fleet);
+            let edited = self.store.edited(batch).await?;
             let (end, waiting) = if !edited.is_empty() {
                 let next = progress.reviewed + 1;
                 (progress.reviewed, edited.into_iter().map(|device| (device, next)).collect())
             } else if progress.reviewed < goal.min(progress.arrived) {
                 let end = progress.arrived.min(progress.reviewed + BATCH_RUNS);
-                (end, self.store.unreviewed([progress.reviewed, end], BATCH_DEVICES + 1).await?)
+                (end, self.store.unreviewed([progress.reviewed, end], batch + 1).await?)
             } else {
                 return Ok(());
             };
             let (devices, firsts): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-            let (mut recent, devices) =
-                (Recent::default(), &devices[..devices.len().min(BATCH_DEVICES)]);
+            let (mut recent, devices) = (Recent::default(), &devices[..devices.len().min(batch)]);
             let taken = self.find(&mut recent, devices, progress).await?;
             let reviewed = firsts.get(taken).map_or(end, |first| first - 1);
             let (dataset, updates) = self.ask(Check::Runs, &recent, progress).await?;
             let covered = Some((&recent, reviewed));
             self.store.keep_review(progress, covered, updates, (&dataset, &self.policy)).await?;
-            sleep(start.elapsed() * self.rest).await;
+            // Until it is through, the alerts are not those of the stored runs.
+            if self.store.arrivals().await? > progress.arrived {
+                sleep(start.elapsed() * self.rest).await;
+            }
         }
     }
 

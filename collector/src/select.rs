@@ -141,6 +141,10 @@ pub async fn ensure_found(store: &Store, selection: &Selection, found: usize) ->
 /// Fails as [`load`] would, for a selection that has found so many runs or devices and read none.
 pub async fn ensure_right(store: &Store, selection: &Selection, found: usize) -> Result<()> {
     ensure_found(store, selection, found).await?;
+    ensure_alternatives_exist(store, selection).await
+}
+
+pub async fn ensure_alternatives_exist(store: &Store, selection: &Selection) -> Result<()> {
     ensure_values_exist(store, with_alternatives(selection), &[]).await
 }
 

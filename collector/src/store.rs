@@ -31,7 +31,12 @@ pub use self::{
         messages::{Disposition, Received, SetAside},
         statuses::DeviceStatus,
     },
-    runs::{baselines::Baseline, picks::Depth, scope::Scope, write::Imported},
+    runs::{
+        baselines::{Baseline, IfTaken},
+        picks::Depth,
+        scope::Scope,
+        write::Imported,
+    },
 };
 pub(crate) use self::{
     alerts::{

@@ -11,6 +11,7 @@ mod compare;
 mod device;
 mod explain;
 mod fleet;
+mod known;
 mod links;
 mod mistakes;
 mod paging;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
+use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 use warpwatch_analysis::{
@@ -13,6 +14,9 @@ use warpwatch_analysis::{
 use warpwatch_protocol::{DeviceName, FactName, RunId};
 
 use crate::store::{Listing, Picked, Store};
+
+/// Half of the pool, which leaves connections for ingest.
+const DEVICES_AT_ONCE: usize = 4;
 
 /// What devices can spare, each by its own verdicts.
 #[derive(Default)]
@@ -26,41 +30,70 @@ pub struct Thinned {
     pub versions: BTreeSet<FactName>,
 }
 
-/// Only the runs in `among` can go. It reads one device at a time.
-pub async fn thin(store: &Store, among: &Picked, retention: &Retention) -> Result<Thinned> {
-    let named = runs_named_by(&store.alerts(Listing::Open).await?);
-    let (mut thinned, mut spare) = (Thinned::default(), BTreeMap::new());
-    for device in among.devices.keys() {
-        let (runs, dataset) = store.candidates(device).await?;
-        let mut may_go = HashSet::new();
-        for (id, run) in &runs {
-            // Its device's clock may be behind.
-            let is_newly_delivered = run.delivered && run.received >= retention.before;
-            let is_named = named.get(device).is_some_and(|ids| ids.contains(id));
-            if among.has(run.number) && !(is_newly_delivered || run.is_in_baseline || is_named) {
-                may_go.insert(id.clone());
-            }
-        }
-        let facts = dataset.records().last().into_iter().flat_map(|run| run.facts.keys());
-        thinned.versions.extend(facts.filter(|name| name.is_version()).cloned());
+/// What one device can spare.
+struct Own {
+    spare: Vec<i64>,
+    thinnable: usize,
+    shifts: Vec<Shift>,
+    versions: Vec<FactName>,
+}
 
-        let evidence = store.device_state(device).await?.onsets().cloned().collect();
-        let retention = retention.clone();
-        let search = move || {
-            let received =
-                |run: &Record| runs.get(&run.id).map_or(Timestamp::MAX, |one| one.received);
-            let own = retention.thin(&dataset, |run| may_go.contains(&run.id), received, &evidence);
-            let numbers = Vec::from_iter(own.spare.into_iter().map(|id| runs[id].number));
-            (numbers, own.thinnable, own.shifts)
-        };
-        let (numbers, thinnable, shifts) = spawn_blocking(search).await?;
-        spare.insert(device.clone(), numbers);
-        thinned.thinnable += thinnable;
-        for shift in shifts {
+/// Only the runs in `among` can go.
+pub async fn thin(store: &Store, among: &Picked, retention: &Retention) -> Result<Thinned> {
+    let mut named = runs_named_by(&store.alerts(Listing::Open).await?);
+    let start = |(device, among): (DeviceName, Vec<i64>)| {
+        let named = named.remove(&device).unwrap_or_default();
+        let (store, retention) = (store.clone(), retention.clone());
+        tokio::spawn(async move {
+            let own = thin_device(&store, &device, among, &named, retention).await?;
+            anyhow::Ok((device, own))
+        })
+    };
+    let mut devices = stream::iter(among.devices.clone()).map(start).buffered(DEVICES_AT_ONCE);
+    let (mut thinned, mut spare) = (Thinned::default(), BTreeMap::new());
+    while let Some(done) = devices.next().await {
+        let (device, own) = done??;
+        spare.insert(device, own.spare);
+        thinned.thinnable += own.thinnable;
+        thinned.versions.extend(own.versions);
+        for shift in own.shifts {
             *thinned.shifts.entry(shift).or_default() += 1;
         }
     }
     Ok(Thinned { spare: Picked::of(spare), ..thinned })
+}
+
+async fn thin_device(
+    store: &Store,
+    device: &DeviceName,
+    among: Vec<i64>,
+    named: &HashSet<RunId>,
+    retention: Retention,
+) -> Result<Own> {
+    let (runs, dataset) = store.candidates(device).await?;
+    let (among, mut may_go) = (HashSet::<_>::from_iter(among), HashSet::new());
+    for (id, run) in &runs {
+        // Its device's clock may be behind.
+        let is_newly_delivered = run.delivered && run.received >= retention.before;
+        if among.contains(&run.number)
+            && !(is_newly_delivered || run.is_in_baseline || named.contains(id))
+        {
+            may_go.insert(id.clone());
+        }
+    }
+    let evidence = store.device_state(device).await?.onsets().cloned().collect();
+    let search = move || {
+        let received = |run: &Record| runs.get(&run.id).map_or(Timestamp::MAX, |one| one.received);
+        let own = retention.thin(&dataset, |run| may_go.contains(&run.id), received, &evidence);
+        let facts = dataset.records().last().into_iter().flat_map(|run| run.facts.keys());
+        Own {
+            spare: own.spare.into_iter().map(|id| runs[id].number).collect(),
+            thinnable: own.thinnable,
+            shifts: own.shifts,
+            versions: facts.filter(|name| name.is_version()).cloned().collect(),
+        }
+    };
+    Ok(spawn_blocking(search).await?)
 }
 
 /// The runs that the alerts' selectors list.

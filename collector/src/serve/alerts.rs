@@ -21,7 +21,7 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(500);
-/// Analysis takes at most a fifth of the time, and the look for silent devices a hundredth.
+/// Beside ingest, analysis takes at most a fifth of the time, and the look for silent devices a hundredth.
 const REST: u32 = 4;
 const REST_FROM_SILENCES: u32 = 100;
 const BETWEEN_EXPIRIES: Duration = Duration::from_secs(3600);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use warpwatch_analysis::{
     alerts::Alert,
     check::{Check, check},
-    data::Dataset,
+    data::{Counted, Dataset},
     fleet::{Absence, LastSeen, Timeline, timeline},
 };
 use warpwatch_protocol::{BenchmarkName, DeviceName, RunId};
@@ -70,9 +70,9 @@ pub struct Device {
     peers_sampled_from: Option<usize>,
     /// The latest first.
     ignored: Vec<DatedRun>,
-    /// Whether any device among the peers has several GPUs, each of which counts.
+    /// Among the peers.
     #[serde(skip)]
-    counts_gpus: bool,
+    counted: Counted,
     #[serde(skip)]
     is_read_whole: bool,
 }
@@ -160,7 +160,7 @@ pub async fn find(site: &Site, query: &Query) -> Result<Device> {
         check,
         peers_sampled_from: standings.sampled_from,
         ignored: store.ignored_runs(&device).await?,
-        counts_gpus: standings.counts_gpus,
+        counted: standings.counted,
         is_read_whole: stretch.is_first && stretch.is_last,
         device,
     })

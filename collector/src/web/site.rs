@@ -1,17 +1,16 @@
 //! What all views share.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use tokio::sync::{Mutex, MutexGuard, OwnedSemaphorePermit, Semaphore};
 use tracing::debug;
 use warpwatch_analysis::data::{Catalogue, Dataset, Policy};
-use warpwatch_protocol::{DeviceName, FactName};
+use warpwatch_protocol::FactName;
 
-use crate::store::{LatestRuns, Listed, Scope, Store, with_statuses};
+use super::known::Known;
+use crate::store::{Listed, Store, with_statuses};
 
-const RUNS_IN_A_STEP: i64 = 5000;
-const DEVICES_IN_A_STEP: usize = 20;
 const CATCH_UP_EVERY: Duration = Duration::from_secs(10);
 
 /// A handle that is cheap to clone.
@@ -29,16 +28,6 @@ pub struct Site {
 pub struct FirstSteps {
     pub agent: String,
     pub import: String,
-}
-
-#[derive(Default)]
-pub(super) struct Known {
-    pub catalogue: Catalogue,
-    pub devices: LatestRuns,
-    up_to: i64,
-    edits: i64,
-    /// Devices whose runs did not arrive in turn, and whose upgrades are still to be put right.
-    unordered: BTreeSet<DeviceName>,
 }
 
 /// An analysis of the fleet holds all its runs in memory, so those take turns. One of a device
@@ -82,33 +71,8 @@ impl Site {
 
     /// The devices, and the facts and upgrades of every stored run.
     pub(super) async fn known(&self) -> Result<MutexGuard<'_, Known>> {
-        let (mut known, last) = (self.known.lock().await, self.store.arrivals().await?);
-        let edits = self.store.edits().await?;
-        // It cannot forget single runs. A restored database has fewer.
-        if known.edits != edits || known.up_to > last {
-            *known = Known { edits, ..Known::default() };
-        }
-        if known.up_to < last {
-            let reported = self.store.latest_runs(known.up_to).await?;
-            known.devices.extend(reported);
-        }
-        while known.up_to < last {
-            let (after, up_to) = (known.up_to, last.min(known.up_to + RUNS_IN_A_STEP));
-            let dataset = self.store.without_values(&Scope::Arrived { after, up_to }).await?;
-            let unordered = self.store.out_of_turn(after, up_to).await?;
-            dataset.records().iter().for_each(|run| known.catalogue.add(run));
-            known.unordered.extend(unordered);
-            known.up_to = up_to;
-        }
-        let Known { catalogue, unordered, .. } = &mut *known;
-        catalogue.forget_upgrades(&*unordered);
-        while !unordered.is_empty() {
-            let devices = Vec::from_iter(unordered.iter().take(DEVICES_IN_A_STEP).cloned());
-            let arrived = Scope::Arrived { after: 0, up_to: last };
-            let scope = Scope::AllOf(vec![Scope::Devices(devices.clone()), arrived]);
-            catalogue.retrace_upgrades(&self.store.without_values(&scope).await?);
-            unordered.retain(|device| !devices.contains(device));
-        }
+        let mut known = self.known.lock().await;
+        known.catch_up(&self.store).await?;
         Ok(known)
     }
 

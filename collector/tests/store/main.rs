@@ -8,7 +8,7 @@ mod upkeep;
 use warpwatch_analysis::data::{Dataset, Policy, Record, Selection, Selector, Status};
 use warpwatch_collector::{
     alerts,
-    store::{Depth, Imported, Listing, Location, Scope, Store, StoreError},
+    store::{Depth, IfTaken, Imported, Listing, Location, Scope, Store, StoreError},
 };
 use warpwatch_protocol::{Better, Code, DeviceName, Estimate, Fault, Outcome, Quartiles, Run};
 use warpwatch_tests::{Postgres, Site, servers_are_installed, simulated};
@@ -167,10 +167,13 @@ async fn a_baseline_is_frozen() {
     let first = run("a", "1", "580");
     let members = [(first.device.clone(), first.id.clone())];
     on_both(&[first], async |store| {
-        store.save_baseline("good", &members).await.unwrap();
+        let (all, none) =
+            (Selection::default(), Selection::literal([Selector::new("run", "none")]));
+        assert_eq!(store.save_baseline("good", &all, IfTaken::Refuse).await.unwrap(), 1);
+        assert_eq!(store.save_baseline("good", &none, IfTaken::Replace).await.unwrap(), 0);
         store.import(&[run("a", "2", "580")]).await.unwrap();
         assert!(matches!(
-            store.save_baseline("good", &[]).await,
+            store.save_baseline("good", &all, IfTaken::Refuse).await,
             Err(StoreError::BaselineExists { .. })
         ));
         assert_eq!(store.baseline("good").await.unwrap(), members);

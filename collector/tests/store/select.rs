@@ -59,10 +59,12 @@ fn selector(random: &mut Rng) -> Selector {
 #[tokio::test]
 async fn both_databases_select_the_runs_that_match_in_memory() {
     let runs = runs(&mut Rng::with_seed(1));
-    let frozen =
-        Vec::from_iter(runs.iter().step_by(3).map(|run| (run.device.clone(), run.id.clone())));
+    let third =
+        Selection::literal((0..runs.len() / 4).step_by(3).map(|id| Selector::new("run", id)));
     on_both(&runs, async |store| {
-        store.save_baseline("third", &frozen).await.unwrap();
+        store.save_baseline("third", &third, IfTaken::Refuse).await.unwrap();
+        let frozen = store.baseline("third").await.unwrap();
+        assert!((1..runs.len()).contains(&frozen.len()));
         let (all, mut random, mut telling) = (Dataset::from_iter(&runs), Rng::with_seed(2), 0);
         let facts = FACTS.map(|name| name.parse().unwrap()).into();
         for _ in 0..300 {
@@ -212,4 +214,22 @@ async fn schema_6_learns_the_names_of_its_facts() {
     sqlx::raw_sql(back).execute(&database).await.unwrap();
     database.close().await;
     assert_eq!(exported(&site, "device=nano since=1"), "9 7 5 3 1");
+}
+
+#[tokio::test]
+async fn a_value_that_is_too_long_for_an_index_is_stored_and_found() {
+    let mut random = Rng::with_seed(3);
+    let values = [2000, 2001, 4000]
+        .map(|bytes| String::from_iter((0..bytes).map(|_| random.alphanumeric())));
+    let runs = values.each_ref().map(|value| run("a", &value.len().to_string(), value));
+    on_both(&runs, async |store| {
+        for value in &values {
+            let read = load(&store, &[Selection::literal([Selector::new("driver", value)])]).await;
+            assert_eq!(
+                Vec::from_iter(read.records().iter().map(|run| run.fact("driver"))),
+                [Some(&**value)]
+            );
+        }
+    })
+    .await;
 }

@@ -14,13 +14,13 @@ mod shifts;
 mod subject;
 
 pub use age::parse_age;
-pub use catalogue::{Catalogue, KnownFact, KnownValue, Upgrade, is_of_gpu};
+pub use catalogue::{Catalogue, KnownFact, KnownValue, RunFacts, RunTime, Upgrade, is_of_gpu};
 pub use clocks::{ClockShortfall, Processor};
 pub use dataset::{
     Benchmark, BenchmarkId, Dataset, Details, DetailsId, Entry, FaultId, LeftOut, Record, Status,
 };
 pub use gpus::SeenGpu;
-pub use history::{Board, History};
+pub use history::{Board, Counted, History};
 pub(crate) use history::{Class, class_names};
 pub use order::Stamp;
 pub(crate) use policy::matches_pattern;

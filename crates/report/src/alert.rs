@@ -7,7 +7,7 @@ use warpwatch_analysis::{
     data::Shift,
     stats::FROM_ZERO,
 };
-use warpwatch_protocol::printable;
+use warpwatch_protocol::{DeviceName, printable};
 
 use crate::{comparison::ComparisonReport, names, words};
 
@@ -33,7 +33,9 @@ fn summary(TrackedAlert { alert, tracking }: &TrackedAlert) -> String {
         }
     });
     let devices = match &alert.devices[..] {
-        few @ ([_] | [_, _] | [_, _, _]) => words::devices(few),
+        few @ ([_] | [_, _] | [_, _, _]) => {
+            words::devices(few.iter().map(|device| with_gpus(device, tracking)))
+        }
         many => words::count(many.len(), "device"),
     };
     if let Some(reason) = note.as_ref().filter(|_| tracking.past_limit) {
@@ -76,6 +78,19 @@ fn summary(TrackedAlert { alert, tracking }: &TrackedAlert) -> String {
     };
     let note = note.map(|note| format!(" ({note:.200})")).unwrap_or_default();
     format!("{subject} {verdict} on {devices}{circumstances}{note}")
+}
+
+/// A device's name alone would point to a GPU that is sound, or that has taken the slow one's place.
+fn with_gpus(device: &DeviceName, tracking: &Tracking) -> String {
+    match tracking.gpus.get(device).filter(|gpus| !gpus.is_empty()) {
+        Some(gpus) => {
+            format!(
+                "{device} ({})",
+                words::list_up_to(2, gpus.iter().map(|id| format!("{id:.12}")))
+            )
+        }
+        None => device.to_string(),
+    }
 }
 
 fn difference(Shift { name, from, to }: &Shift) -> String {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use warpwatch_analysis::{
-    data::{ClockShortfall, Shift},
+    data::{ClockShortfall, Counted, Shift},
     fleet::Tolerances,
     stats::{FROM_ZERO, Interval},
 };
@@ -33,6 +33,16 @@ pub fn devices(devices: impl IntoIterator<Item: Display>) -> String {
 /// `1 run`, `2 runs`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `1 device`, `2 GPUs`.
+pub fn boards(number: usize, counted: Counted) -> String {
+    let noun = match counted {
+        Counted::Devices => "device",
+        Counted::Gpus => "GPU",
+        Counted::Boards => "board",
+    };
+    count(number, noun)
 }
 
 pub fn capital(text: &str) -> String {

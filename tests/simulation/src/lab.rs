@@ -74,7 +74,7 @@ impl Lab {
         work: &[(&str, Does, Noise)],
     ) {
         let facts = facts.split_whitespace().map(|fact| fact.split_once('=').unwrap());
-        let facts = Arc::new(
+        let facts = self.dataset.add_facts(
             facts.map(|(name, value)| (name.parse().unwrap(), value.replace('~', " "))).collect(),
         );
         let ids = Vec::from_iter(work.iter().map(|&(name, does, _)| {

@@ -210,3 +210,48 @@ fn each_page_s_json_is_that_of_its_command() {
     }
     assert!(found.iter().all(|&count| count > 0), "nothing was there to agree on: {found:?}");
 }
+
+#[test]
+fn after_each_edit_the_pages_are_those_of_a_collector_that_starts_anew() {
+    let edits = [
+        "label rack=a --where driver=2 --yes",
+        "ignore --where run=r3 --yes",
+        "label rack=b --where device=sim-1 --yes",
+        "ignore --where device=sim-2 --yes",
+        "rename sim-3 other",
+        "delete --where device=sim-4 driver=1 --yes",
+        "ignore --where device=sim-2 --undo --yes",
+        "label --where driver=2 --undo --yes",
+        "delete --where device=sim-5 --yes",
+    ];
+    for (seed, site) in (0..).zip(Site::on_both(&Postgres::if_installed())) {
+        let random = &mut Rng::with_seed(seed);
+        let mut runs = Vec::new();
+        for plan in Vec::from_iter((1..DEVICES).map(|device| Plan::new(device, random))) {
+            runs.extend((0..plan.runs).map(|number| plan.run(number, random)));
+        }
+        // Some come late, and so out of turn.
+        let mut late = Vec::from_iter(runs.extract_if(.., |_| random.u8(..10) == 0));
+        site.import(runs);
+        let running = site.serve("");
+        let views = |collector: &Collector| {
+            let json = |route| serde_json::from_str::<Value>(&collector.get(route, &[]).1).unwrap();
+            let mut fleet = json("/api/v1/fleet?show=rack");
+            // Reviews go on meanwhile.
+            for row in fleet["devices"].as_array_mut().unwrap() {
+                row["alerts"].take();
+            }
+            [json("/api/v1/facts"), fleet]
+        };
+        let mut before = views(&running);
+        for edit in edits {
+            site.run(edit).success();
+            let after = views(&running);
+            assert_ne!(after, before, "{edit}");
+            assert_eq!(after, views(&site.serve("")), "{edit}");
+            site.import(late.pop());
+            before = views(&running);
+            assert_eq!(before, views(&site.serve("")), "a late run after {edit}");
+        }
+    }
+}

@@ -9,6 +9,7 @@ mod daemon;
 mod dashboard;
 mod delivery;
 mod external;
+mod gpus;
 mod harness;
 mod imports;
 mod ingest;

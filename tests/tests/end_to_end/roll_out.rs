@@ -108,7 +108,7 @@ fn boards_that_share_a_name_are_told_apart_and_raise_an_alert() {
             as_device_0(1, 0.5).zip(as_device_0(2, 2.0)).flat_map(|(one, other)| [one, other]),
         );
         let compared = site.run("compare --base driver=1 --head driver=2").exits(1);
-        compared.says("1 of 2 devices (simulated-0 (serial 1421322))");
+        compared.says("1 of 2 boards (simulated-0 (serial 1421322))");
         let duplicates = || {
             let mut alerts = site.run("alerts --json").json()["alerts"].as_array().unwrap().clone();
             alerts.retain(|alert| alert["kind"] == "duplicate");

@@ -7,7 +7,7 @@ use warpwatch_command::{Format, print};
 use warpwatch_protocol::{limits::NAME_BYTES, printable};
 use warpwatch_report::{Document, words};
 
-use crate::{commands::Database, select};
+use crate::{commands::Database, select, store::IfTaken};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -62,19 +62,15 @@ impl Command {
         match self {
             Self::Save(Save { name, selectors, replace, database }) => {
                 let store = database.open().await?;
-                let selection = if replace {
-                    select::parse_strictly(&store, selectors).await?
+                let (selection, if_taken) = if replace {
+                    (select::parse_strictly(&store, selectors).await?, IfTaken::Replace)
                 } else {
-                    select::parse(&store, selectors).await?
+                    (select::parse(&store, selectors).await?, IfTaken::Refuse)
                 };
-                let runs = store.run_ids(&selection).await?;
-                select::ensure_right(&store, &selection, runs.len()).await?;
-                if replace {
-                    store.replace_baseline(&name, &runs).await?;
-                } else {
-                    store.save_baseline(&name, &runs).await?;
-                }
-                print(format!("Saved {} as the baseline {name}.", words::count(runs.len(), "run")))
+                select::ensure_alternatives_exist(&store, &selection).await?;
+                let runs = store.save_baseline(&name, &selection, if_taken).await?;
+                select::ensure_found(&store, &selection, runs).await?;
+                print(format!("Saved {} as the baseline {name}.", words::count(runs, "run")))
             }
             Self::List(List { output, database }) => {
                 let baselines = database.read().await?.baselines().await?;

@@ -24,7 +24,7 @@ use super::{
 use crate::store::{Result, Store, StoreError};
 
 /// Step `n` leads to schema `n + 1`. A released step never changes.
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("schema/1.sql"),
     include_str!("schema/2.sql"),
     include_str!("schema/3.sql"),
@@ -32,6 +32,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("schema/5.sql"),
     include_str!("schema/6.sql"),
     include_str!("schema/7.sql"),
+    include_str!("schema/8.sql"),
 ];
 pub const SCHEMA: usize = MIGRATIONS.len();
 
@@ -52,6 +53,8 @@ pub struct Dialect {
     bytes: &'static str,
     /// Keeps a table's rows in the order of their key, where that saves an index.
     clustered: &'static str,
+    /// Starts a line of a migration that only PostgreSQL runs.
+    postgres_only: &'static str,
 }
 
 pub const SQLITE: Dialect = Dialect {
@@ -69,6 +72,7 @@ pub const SQLITE: Dialect = Dialect {
     row_id: "INTEGER PRIMARY KEY",
     bytes: "BLOB",
     clustered: "WITHOUT ROWID",
+    postgres_only: "--",
 };
 
 /// A writer that lost its link must not hold up the others, and a plan made for an empty table
@@ -100,6 +104,7 @@ pub const POSTGRES: Dialect = Dialect {
     row_id: "BIGINT PRIMARY KEY",
     bytes: "BYTEA",
     clustered: "",
+    postgres_only: "",
 };
 
 impl Dialect {
@@ -306,7 +311,8 @@ pub fn migration(schemas: Range<usize>, dialect: &Dialect) -> AssertSqlSafe<Stri
             .concat()
             .replace("ROW_ID", dialect.row_id)
             .replace("BYTES", dialect.bytes)
-            .replace("CLUSTERED", dialect.clustered),
+            .replace("CLUSTERED", dialect.clustered)
+            .replace("POSTGRES_ONLY", dialect.postgres_only),
     ))
 }
 

@@ -1,6 +1,6 @@
 //! Statements whose shape depends on their arguments. Text is always bound, never spliced.
 
-use std::{ops::Range, str::FromStr};
+use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
@@ -81,12 +81,6 @@ impl Sql {
     pub fn list<'a>(&mut self, numbers: impl Iterator<Item = &'a i64>) -> &mut Self {
         let numbers: Vec<_> = numbers.map(i64::to_string).collect();
         self.text.push_str(&format!("({})", numbers.join(", ")));
-        self
-    }
-
-    /// Columns by their places, for `GROUP BY`.
-    pub fn places(&mut self, places: Range<usize>) -> &mut Self {
-        self.text.push_str(&Vec::from_iter(places.map(|place| place.to_string())).join(", "));
         self
     }
 

@@ -13,7 +13,10 @@ use crate::store::{
         states::{NEXT_REVISION, state_of},
         tracked::{keep, open_alerts},
     },
-    db::sql::json,
+    db::sql::{
+        Value::{Integer, Text},
+        json, with_rows,
+    },
     runs::{
         names::{Recount, recount},
         order::Unordered,
@@ -54,7 +57,7 @@ impl Edit {
         if changed.is_empty() {
             return Ok(());
         }
-        sqlx::query("UPDATE totals SET edits = edits + 1").execute(&mut *connection).await?;
+        count_edit(connection, &changed).await?;
         sqlx::query(NEXT_REVISION).execute(&mut *connection).await?;
         let mut with_room = Vec::new();
         for device in &changed {
@@ -77,6 +80,15 @@ impl Edit {
         }
         leave_alerts(connection, &unjudged).await
     }
+}
+
+/// It tells a running `serve` which devices to read again.
+async fn count_edit(connection: &mut AnyConnection, devices: &BTreeSet<DeviceName>) -> Result<()> {
+    let count = sqlx::query_scalar("UPDATE totals SET edits = edits + 1 RETURNING edits");
+    let edit = count.fetch_one(&mut *connection).await?;
+    let rows = Vec::from_iter(devices.iter().map(|device| [Text(device.as_str()), Integer(edit)]));
+    let conflict = "ON CONFLICT (device) DO UPDATE SET edit = excluded.edit";
+    with_rows(connection, "INSERT INTO edited VALUES", &rows, conflict).await.map(drop)
 }
 
 /// False where no run of the device is left to judge. The review is left to `serve`, which knows the policy.

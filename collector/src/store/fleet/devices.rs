@@ -75,9 +75,6 @@ impl Store {
                 wanted.extend(names.iter().filter_map(|name| name.parse().ok()));
             }
         }
-        if wanted.len() > MOST_NAMES {
-            wanted.clear();
-        }
         let matched = |(one, time): (Listed, _)| {
             let matches =
                 selection.matches_device(&one.device, (one.last_run.as_ref(), time), &one.facts);
@@ -127,9 +124,9 @@ impl Store {
 
     /// These, or all if none is given.
     async fn dated_devices(&self, only: &[DeviceName]) -> Result<Vec<Dated<Listed>>> {
-        let statuses = match only {
-            [] => self.statuses().await?,
-            _ => self.statuses_of(&Vec::from_iter(only)).await?,
+        let statuses = match only.len() {
+            1..=MOST_NAMES => self.statuses_of(&Vec::from_iter(only)).await?,
+            _ => self.statuses().await?,
         };
         Ok(with_statuses(self.latest_runs_of(0, only).await?, statuses))
     }
@@ -139,7 +136,12 @@ impl Store {
         self.latest_runs_of(after, &[]).await
     }
 
-    async fn latest_runs_of(&self, after: i64, only: &[DeviceName]) -> Result<LatestRuns> {
+    /// The same. Where `only` has some devices, the others may be left out.
+    pub(crate) async fn latest_runs_of(
+        &self,
+        after: i64,
+        only: &[DeviceName],
+    ) -> Result<LatestRuns> {
         let select = "SELECT own.device, total, runs.id, arrived.received, body, runs.time
             FROM devices AS own CROSS JOIN runs AS arrived CROSS JOIN runs CROSS JOIN fact_sets
             WHERE arrived.number = last_number AND fact_sets.id = runs.facts
@@ -147,7 +149,7 @@ impl Store {
             AND runs.judged <> 2 AND last_number > ";
         let mut sql = Sql::new(select);
         sql.bind(Integer(after));
-        if !only.is_empty() {
+        if (1..=MOST_NAMES).contains(&only.len()) {
             let names = device_rows(only);
             sql.push(" AND own.device IN (").rows(&names).push(")");
         }

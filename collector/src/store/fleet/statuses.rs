@@ -60,7 +60,9 @@ impl Store {
 
     /// A device that has missed three heartbeats is offline, whatever it said last.
     pub async fn statuses(&self) -> Result<BTreeMap<DeviceName, DeviceStatus>> {
-        read(&sqlx::query("SELECT * FROM statuses").fetch_all(&self.pool).await?)
+        let select =
+            "SELECT device, received, message, spool, last_good_run, run_interval FROM statuses";
+        read(&sqlx::query(select).fetch_all(&self.pool).await?)
     }
 
     pub(crate) async fn status(&self, device: &DeviceName) -> Result<Option<DeviceStatus>> {
@@ -72,7 +74,7 @@ impl Store {
         devices: &[&DeviceName],
     ) -> Result<BTreeMap<DeviceName, DeviceStatus>> {
         let names = device_rows(devices.iter().copied());
-        let select = "SELECT * FROM statuses WHERE device IN (";
+        let select = "SELECT device, received, message, spool, last_good_run, run_interval FROM statuses WHERE device IN (";
         read(&with_rows(&mut *self.pool.acquire().await?, select, &names, ")").await?)
     }
 }

@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use sqlx::{Any, Row, Transaction};
+use sqlx::Row;
+use warpwatch_analysis::data::Selection;
 use warpwatch_protocol::{DeviceName, RunId};
 
 use crate::store::{
     Result, Store, StoreError,
-    db::sql::{Value::Text, name, time, with_rows},
+    db::sql::{Sql, Value::Text, name, time},
 };
 
 const DELETE: &str = "DELETE FROM baselines WHERE name = $1";
@@ -20,40 +21,38 @@ pub struct Baseline {
     pub runs: i64,
 }
 
+/// What to do where a baseline has that name already.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfTaken {
+    Refuse,
+    /// In one step, so that no comparison finds it missing.
+    Replace,
+}
+
 impl Store {
-    /// Freezes these stored runs under a name that is not taken yet.
-    pub async fn save_baseline(&self, name: &str, runs: &[(DeviceName, RunId)]) -> Result<()> {
-        Self::freeze(self.begin_write().await?, name, Timestamp::now(), runs).await
-    }
-
-    /// Moves a baseline to these runs in one step, so that no comparison finds it missing.
-    pub async fn replace_baseline(&self, name: &str, runs: &[(DeviceName, RunId)]) -> Result<()> {
-        let mut transaction = self.begin_write().await?;
-        sqlx::query(DELETE).bind(name).execute(&mut *transaction).await?;
-        Self::freeze(transaction, name, Timestamp::now(), runs).await
-    }
-
-    async fn freeze(
-        mut transaction: Transaction<'_, Any>,
+    /// Freezes the selected runs under a name, and counts them. Where there are none, nothing changes.
+    pub async fn save_baseline(
+        &self,
         name: &str,
-        created: Timestamp,
-        runs: &[(DeviceName, RunId)],
-    ) -> Result<()> {
+        runs: &Selection,
+        if_taken: IfTaken,
+    ) -> Result<usize> {
+        let mut transaction = self.begin_write().await?;
+        if if_taken == IfTaken::Replace {
+            sqlx::query(DELETE).bind(name).execute(&mut *transaction).await?;
+        }
         let create = sqlx::query("INSERT INTO baselines VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        let create = create.bind(name).bind(created.as_millisecond());
+        let create = create.bind(name).bind(Timestamp::now().as_millisecond());
         if create.execute(&mut *transaction).await?.rows_affected() == 0 {
             return Err(StoreError::BaselineExists { name: name.into() });
         }
-        let rows: Vec<_> = runs
-            .iter()
-            .map(|(device, id)| [Text(name), Text(device.as_str()), Text(id.as_str())])
-            .collect();
-        let wanted = "WITH wanted (baseline, device, id) AS (VALUES";
-        let insert =
-            ") INSERT INTO baseline_runs SELECT baseline, number FROM wanted CROSS JOIN runs
-            WHERE runs.device = wanted.device AND runs.id = wanted.id ON CONFLICT DO NOTHING";
-        with_rows(&mut transaction, wanted, &rows, insert).await?;
-        Ok(transaction.commit().await?)
+        let mut insert = Sql::new("INSERT INTO baseline_runs SELECT ");
+        insert.bind(Text(name)).push(", number").where_selected(runs).push(" ORDER BY number");
+        let count = insert.query().execute(&mut *transaction).await?.rows_affected();
+        if count > 0 {
+            transaction.commit().await?;
+        }
+        Ok(count as usize)
     }
 
     /// Sorted by name.

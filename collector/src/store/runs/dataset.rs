@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use sqlx::{Row, any::AnyRow};
 use warpwatch_analysis::data::{
-    Benchmark, BenchmarkId, Dataset, DetailsId, Entry, FaultId, Record, Status,
+    Benchmark, BenchmarkId, Dataset, DetailsId, Entry, FaultId, Record, RunFacts, RunTime, Status,
 };
 use warpwatch_protocol::{DeviceName, Facts, RunId};
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::store::{
     Result, Store, StoreError, damaged,
-    db::sql::{Sql, name},
+    db::sql::{Sql, name, parse},
 };
 
 struct Stored {
@@ -35,12 +35,40 @@ struct Stored {
 }
 
 impl Store {
-    /// The runs of a scope in the order of their arrival, with their facts and none of their measurements.
-    pub(crate) async fn without_values(&self, scope: &Scope) -> Result<Dataset> {
-        self.without_values_where(|sql| sql.scope(scope)).await
+    /// For each device, the facts of its runs in a scope that are judged, in the order of their making.
+    pub(crate) async fn run_facts(
+        &self,
+        scope: &Scope,
+    ) -> Result<Vec<(DeviceName, Vec<RunFacts>)>> {
+        let mut sql = Sql::new(
+            "SELECT device, '[' || string_agg('[' || place || ',' || facts || ',' ||
+            COALESCE(time || ',null', 'null,' || received) || ']', ',') || ']'",
+        );
+        sql.where_judged().scope(scope).push(" GROUP BY device");
+        let (mut loader, mut devices) = (Loader::default(), Vec::new());
+        for row in sql.query().fetch_all(&self.pool).await? {
+            let mut runs: Vec<(i64, i64, Option<i64>, Option<i64>)> = parse(&row, 1)?;
+            runs.sort_unstable();
+            runs.iter().for_each(|&(_, facts, ..)| loader.facts.want(TermId(facts)));
+            devices.push((name(&row, 0)?, runs));
+        }
+        loader.learn_facts(self).await?;
+        let run = |(place, facts, made, received): (_, _, _, Option<i64>)| {
+            let time = match made {
+                Some(made) => Timestamp::from_microsecond(made).map(RunTime::Made),
+                None => Timestamp::from_millisecond(received.unwrap_or(0)).map(RunTime::Received),
+            };
+            let facts = Arc::clone(loader.facts.get(TermId(facts)).ok_or(StoreError::Edited)?);
+            Ok(RunFacts { facts, time: time.map_err(damaged)?, place })
+        };
+        let device = |(name, runs): (_, Vec<_>)| {
+            Ok((name, runs.into_iter().map(run).collect::<Result<_>>()?))
+        };
+        devices.into_iter().map(device).collect()
     }
 
-    pub(in crate::store) async fn without_values_where(
+    /// Runs in the order of their arrival, with their facts and none of their measurements.
+    pub(in crate::store) async fn without_values(
         &self,
         condition: impl FnOnce(&mut Sql) -> &mut Sql,
     ) -> Result<Dataset> {
@@ -133,7 +161,7 @@ struct Loader {
 
 impl Loader {
     async fn learn_facts(&mut self, store: &Store) -> Result<()> {
-        self.facts.fetch(store, "fact_sets", |FactSet(facts)| Arc::new(facts)).await
+        self.facts.fetch(store, "fact_sets", |FactSet(facts)| self.dataset.add_facts(facts)).await
     }
 
     async fn learn(&mut self, store: &Store, runs: &[Stored]) -> Result<()> {

@@ -190,14 +190,6 @@ impl Store {
         Ok(devices)
     }
 
-    /// Of the runs that are judged.
-    pub(crate) async fn run_ids(&self, selection: &Selection) -> Result<Vec<(DeviceName, RunId)>> {
-        let mut sql = Sql::new("SELECT device, id");
-        sql.where_selected(selection);
-        let rows = sql.query().fetch(&self.pool).err_into();
-        rows.and_then(|row| async move { Ok((name(&row, 0)?, name(&row, 1)?)) }).try_collect().await
-    }
-
     /// All selected runs, in parts of about this many. Each has whole devices, in the order of their names.
     pub(crate) async fn parts(&self, selection: &Selection, runs: usize) -> Result<Vec<Part>> {
         let mut devices = BTreeMap::new();
@@ -284,30 +276,36 @@ impl Store {
         by: &[FactName],
         selections: &[Selection],
     ) -> Result<Combinations> {
-        let mut numbers = Combinations::default();
-        if by.is_empty() {
-            return Ok(numbers);
-        }
-        let mut sql = Sql::new("SELECT '[' || string_agg(CAST(id AS TEXT), ',') || ']'");
+        let (mut numbers, mut next) = (Combinations::default(), 0);
         for name in by {
-            sql.push(", ").fact(name);
+            for sets in self.sets_by_value(name, selections).await? {
+                // The sets that were alike so far, and have this value too, get a number of their own.
+                let mut successors = HashMap::<_, _, RandomState>::default();
+                for id in sets {
+                    let successor = successors.entry(numbers.get(&id).copied());
+                    numbers.insert(id, *successor.or_insert(next));
+                    next += 1;
+                }
+            }
         }
-        sql.push(" FROM fact_sets");
+        Ok(numbers)
+    }
+
+    /// For each short value of a fact, the sets that have it. Those of other selections may be left out.
+    async fn sets_by_value(&self, name: &str, selections: &[Selection]) -> Result<Vec<Vec<i64>>> {
+        let mut sql = Sql::new(
+            "SELECT '[' || string_agg(CAST(id AS TEXT), ',') || ']' FROM fact_sets CROSS JOIN facts WHERE ",
+        );
+        sql.is_short_fact_of_set("facts", name);
         if selections.iter().all(|selection| selection.conditions().any(is_narrow)) {
-            sql.push(" WHERE id IN (SELECT 0");
+            sql.push(" AND id IN (SELECT 0");
             for selection in selections {
                 sql.push(" UNION SELECT facts").where_selected(selection);
             }
             sql.push(")");
         }
-        sql.push(" GROUP BY ").places(2..by.len() + 2);
-        for (number, row) in sql.query().fetch_all(&self.pool).await?.iter().enumerate() {
-            if row.try_get::<Option<&[u8]>, _>(1)?.is_some() {
-                let ids: Vec<i64> = parse(row, 0)?;
-                numbers.extend(ids.into_iter().map(|id| (id, number)));
-            }
-        }
-        Ok(numbers)
+        sql.push(" GROUP BY value");
+        sql.query().fetch_all(&self.pool).await?.iter().map(|row| parse(row, 0)).collect()
     }
 }
 

@@ -117,6 +117,12 @@ impl Store {
     pub(crate) async fn edits(&self) -> Result<i64> {
         Ok(sqlx::query_scalar("SELECT edits FROM totals").fetch_one(&self.pool).await?)
     }
+
+    /// The devices whose runs were corrected or removed since [`edits`](Self::edits) had this value.
+    pub(crate) async fn edited_since(&self, edits: i64) -> Result<Vec<DeviceName>> {
+        let select = sqlx::query("SELECT device FROM edited WHERE edit > $1").bind(edits);
+        select.fetch_all(&self.pool).await?.iter().map(|row| name(row, 0)).collect()
+    }
 }
 
 pub async fn arrivals(connection: &mut AnyConnection) -> Result<i64> {

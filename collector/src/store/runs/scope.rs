@@ -37,6 +37,10 @@ pub enum Scope {
 // Until it has statistics, PostgreSQL expects `= 1` to hold for few runs, and would search each one's facts.
 const OF_THE_FLEET: &str = "judged <> 0 AND judged <> 2 AND ";
 const ALSO_PASTED: &str = "judged <> 0 AND ";
+/// A join is far quicker than a lookup for each set, but only a few can be planned.
+const JOINED_FACTS: [&str; 3] = ["first_fact", "second_fact", "third_fact"];
+/// As in the index `short_facts`.
+const SHORT_BYTES: usize = 2000;
 
 impl Sql {
     /// Starts the conditions on runs that are read for an analysis of the fleet.
@@ -120,20 +124,40 @@ impl Sql {
     ///
     /// The limit keeps PostgreSQL from testing a set again for each of its runs. The `<>` has it expect
     /// many sets, which it then hashes.
-    fn with_facts(&mut self, mut conditions: Vec<&Condition>) -> &mut Self {
-        self.push("runs.facts IN (SELECT id FROM ");
-        // One pass over the facts costs less than a lookup for each set.
-        let leading = conditions.iter().position(|condition| required_fact(condition).is_some());
-        match leading.and_then(|place| required_fact(conditions.swap_remove(place))) {
-            Some((name, values)) => {
-                self.push("(SELECT fact_set AS id, name, value FROM facts) AS fact_sets");
-                self.push(" WHERE CASE WHEN name = ").bind(Text(name)).push(" AND value");
-                self.value_among(&Vec::from_iter(values)).push(" AND ")
+    fn with_facts(&mut self, conditions: Vec<&Condition>) -> &mut Self {
+        let (mut joined, mut others) = (Vec::new(), Vec::new());
+        for condition in conditions {
+            match JOINED_FACTS.get(joined.len()).zip(required_fact(condition)) {
+                Some((&alias, (name, values))) => joined.push((alias, name, values)),
+                None => others.push(condition),
             }
-            None => self.push("fact_sets WHERE CASE WHEN "),
-        };
-        self.each_of(&conditions, &|sql, one| sql.condition(one));
+        }
+        self.push("runs.facts IN (SELECT id FROM fact_sets");
+        for &(alias, ..) in &joined {
+            self.push(" CROSS JOIN facts AS ").push(alias);
+        }
+        self.push(" WHERE ");
+        for (alias, name, values) in joined {
+            self.is_short_fact_of_set(alias, name)
+                .push(" AND CASE WHEN ")
+                .push(alias)
+                .push(".value");
+            self.value_among(&Vec::from_iter(values)).push(" THEN 1 ELSE 0 END <> 0 AND ");
+        }
+        self.push("CASE WHEN ").each_of(&others, &|sql, one| sql.condition(one));
         self.push(" THEN 1 ELSE 0 END <> 0 LIMIT 9223372036854775807)")
+    }
+
+    /// Joins `facts` under this alias to `fact_sets`, where the value is short enough for the index.
+    pub fn is_short_fact_of_set(&mut self, alias: &'static str, name: &str) -> &mut Self {
+        self.is_fact_of_set(alias, name).push(" AND length(").push(alias).push(".value) <= 2000")
+    }
+
+    /// The same for any value. The subquery hides the name from PostgreSQL, which
+    /// would expect a label that is newer than its statistics to be in one set only.
+    pub fn is_fact_of_set(&mut self, alias: &'static str, name: &str) -> &mut Self {
+        self.push(alias).push(".fact_set = fact_sets.id AND ").push(alias).push(".name = (SELECT ");
+        self.fact_name(name).push(")")
     }
 
     fn condition(&mut self, condition: &Condition) -> &mut Self {
@@ -167,7 +191,7 @@ impl Sql {
     }
 
     /// The value of a fact in the row of `fact_sets` at hand, or null.
-    pub fn fact(&mut self, name: &str) -> &mut Self {
+    fn fact(&mut self, name: &str) -> &mut Self {
         self.push("(SELECT value FROM facts WHERE fact_set = fact_sets.id AND name = ");
         self.fact_name(name).push(" LIMIT 1)")
     }
@@ -223,10 +247,12 @@ pub fn is_narrow(condition: &Condition) -> bool {
     matches!(condition, Condition::OneOf(Key::Device | Key::Run, _))
 }
 
-/// The fact and its values, if no run without that fact can match.
+/// The fact and its values, if only a run that has that fact with a short value can match.
 fn required_fact(condition: &Condition) -> Option<(&str, &BTreeSet<String>)> {
     let Condition::OneOf(Key::Fact(name), values) = condition else { return None };
-    (!values.is_empty() && !values.contains("") && !name.contains('\0')).then_some((name, values))
+    let is_short = |value: &String| (1..=SHORT_BYTES).contains(&value.len());
+    (!values.is_empty() && values.iter().all(is_short) && !name.contains('\0'))
+        .then_some((name, values))
 }
 
 type Write<'w, T> = dyn for<'s> Fn(&'s mut Sql, &T) -> &'s mut Sql + 'w;

@@ -38,13 +38,13 @@ impl Store {
     }
 
     async fn values_of_fact(&self, name: &str) -> Result<BTreeSet<String>> {
-        let mut sql = Sql::new("SELECT DISTINCT ");
-        sql.fact(name).push(" FROM fact_sets ORDER BY 1 LIMIT ").bind(Integer(MOST_VALUES as i64));
+        let mut sql = Sql::new("SELECT DISTINCT value FROM fact_sets CROSS JOIN facts WHERE ");
+        sql.is_fact_of_set("facts", name)
+            .push(" ORDER BY 1 LIMIT ")
+            .bind(Integer(MOST_VALUES as i64));
         let mut values = BTreeSet::new();
         for row in sql.query().fetch_all(&self.pool).await? {
-            if let Some(value) = row.try_get(0)? {
-                values.insert(String::from_utf8(value).map_err(damaged)?);
-            }
+            values.insert(String::from_utf8(row.try_get(0)?).map_err(damaged)?);
         }
         Ok(values)
     }
@@ -69,7 +69,6 @@ impl Store {
             rows.extend(sql.query().fetch_optional(&self.pool).await?);
         }
         let numbers = rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<i64>, _>>()?;
-        self.without_values_where(|sql| sql.push("number IN ").list(numbers.iter().chain(&[0])))
-            .await
+        self.without_values(|sql| sql.push("number IN ").list(numbers.iter().chain(&[0]))).await
     }
 }

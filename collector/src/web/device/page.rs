@@ -140,7 +140,7 @@ impl Device {
 
     /// `9 devices`, `24 GPUs`, or `201 devices, a sample of about 450`.
     fn peers_in_words(&self, count: &usize) -> String {
-        let read = words::count(*count, if self.counts_gpus { "GPU" } else { "device" });
+        let read = words::boards(*count, self.counted);
         match self.peers_sampled_from {
             Some(all) => format!("{read} (a sample, from {all} devices)"),
             None => read,

@@ -4,7 +4,7 @@ use std::slice;
 
 use anyhow::Result;
 use warpwatch_analysis::{
-    data::{Dataset, Selection},
+    data::{Board, Counted, Dataset, Selection},
     fleet::{Peers, may_be_peers, standings},
 };
 use warpwatch_protocol::{DeviceName, Facts, Property, fact};
@@ -13,10 +13,7 @@ use super::histories::Choice;
 use crate::{
     select,
     store::Device,
-    web::{
-        Site,
-        site::{Extent, Known},
-    },
+    web::{Site, known::Known, site::Extent},
 };
 
 /// A fleet within both limits is read as `outliers` reads it. In a larger one, an even sample stands for the peers.
@@ -29,7 +26,7 @@ pub struct Standings {
     /// One for each history.
     pub peers: Vec<Option<Peers>>,
     pub sampled_from: Option<usize>,
-    pub counts_gpus: bool,
+    pub counted: Counted,
 }
 
 pub async fn find(site: &Site, device: &DeviceName, histories: &[Choice]) -> Result<Standings> {
@@ -55,8 +52,8 @@ pub async fn find(site: &Site, device: &DeviceName, histories: &[Choice]) -> Res
     let runs = Vec::from_iter(histories.iter().map(|history| history.last.run.clone()));
     let analysis = move |dataset: &Dataset| {
         let peers = standings(&policy, dataset, &device, &runs);
-        let counts_gpus = dataset.histories().iter().any(|history| history.gpu_uuid.is_some());
-        Ok(Standings { peers, sampled_from, counts_gpus })
+        let counted = Counted::of(&Vec::from_iter(dataset.histories().iter().map(Board::from)));
+        Ok(Standings { peers, sampled_from, counted })
     };
     site.analyse(Extent::Device, load, analysis).await
 }

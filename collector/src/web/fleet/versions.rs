@@ -33,7 +33,7 @@ impl Spread {
 
 /// Of every version, and of these other facts.
 pub(super) fn spreads(devices: &[&Row], others: &[String]) -> Vec<Spread> {
-    let mut facts: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+    let mut facts: BTreeMap<_, BTreeMap<_, (usize, BTreeSet<_>)>> = BTreeMap::new();
     let mut having = BTreeMap::<_, usize>::new();
     for row in devices {
         let mut own = BTreeSet::new();
@@ -41,20 +41,17 @@ pub(super) fn spreads(devices: &[&Row], others: &[String]) -> Vec<Spread> {
             name.is_version() || others.iter().any(|other| other == name.as_str())
         };
         for (name, value) in row.facts().filter(|(name, _)| wanted(name)) {
-            let hardware = row.hardware_with(name, value);
-            facts.entry(name).or_default().entry(value).or_default().push(hardware);
+            let (devices, hardware) = facts.entry(name).or_default().entry(value).or_default();
+            *devices += 1;
+            hardware.extend(row.hardware_with(name, value));
             // Its GPUs may give it several values.
             *having.entry(name).or_default() += usize::from(own.insert(name));
         }
     }
-    let share = |(value, hardware): (&str, Vec<Vec<&str>>)| Share {
+    let share = |(value, (devices, hardware)): (&str, (usize, BTreeSet<&str>))| Share {
         value: value.into(),
-        devices: hardware.len(),
-        hardware: BTreeSet::from_iter(hardware.into_iter().flatten())
-            .into_iter()
-            .filter(|name| !name.is_empty())
-            .map(Into::into)
-            .collect(),
+        devices,
+        hardware: hardware.into_iter().filter(|name| !name.is_empty()).map(Into::into).collect(),
     };
     let mut spreads = Vec::from_iter(facts.into_iter().map(|(fact, values)| {
         let mut values = Vec::from_iter(values.into_iter().map(share));

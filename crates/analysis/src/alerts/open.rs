@@ -88,10 +88,13 @@ impl OpenAlerts {
         }
         self.enter_sharing(device, &state.sharing_serials);
         for open in self.alerts.iter_mut().filter(|open| open.is_of_incidents()) {
-            let mut own =
+            let own =
                 state.incidents.iter().filter(|incident| incident.alert == open.tracked.alert.id);
             let affected = own.clone().next().is_some();
-            let confirmed = own.any(|incident| incident.confirmed);
+            let confirmed = own.clone().any(|incident| incident.confirmed);
+            if affected && state.has_several_gpus {
+                open.note_gpus(device, own.filter_map(|one| one.gpu_uuid.clone()).collect());
+            }
             open.note(device, affected, confirmed);
         }
     }
@@ -194,6 +197,7 @@ impl OpenAlerts {
             tracking: Tracking {
                 cause,
                 members: BTreeMap::new(),
+                gpus: BTreeMap::new(),
                 worst: None,
                 losses: BTreeMap::new(),
                 sizes: BTreeMap::new(),
@@ -302,6 +306,12 @@ impl OpenAlert {
             let change = change.or(incident.change);
             state.incidents.push(Incident { alert: alert.id.clone(), change, ..incident });
         }
+    }
+
+    fn note_gpus(&mut self, device: &DeviceName, gpus: BTreeSet<String>) {
+        let known = self.tracked.tracking.gpus.entry(device.clone()).or_default();
+        self.changed |= *known != gpus;
+        *known = gpus;
     }
 
     fn note(&mut self, device: &DeviceName, affected: bool, confirmed: bool) {

@@ -75,6 +75,8 @@ impl<'a> Review<'a> {
         }
         let is_read = |run: &_| boards.iter().any(|board| board.place(run).is_some());
         state.boards = boards.len();
+        let several = boards.iter().any(|board| board.history.gpu_uuid.is_some());
+        let gpus_changed = std::mem::replace(&mut state.has_several_gpus, several) != several;
         let hardware = boards[0].history.class.iter().map(|(_, value)| format!("{value:.100}"));
         state.hardware = Vec::from_iter(hardware).join(", ");
         state.upgrade = boards.iter().find_map(|board| board.recent_upgrade());
@@ -93,8 +95,10 @@ impl<'a> Review<'a> {
         let sharing =
             if has_several { self.dataset.serials_in_turn(device) } else { BTreeSet::new() };
         let shared_before = std::mem::replace(&mut state.sharing_serials, sharing);
-        update.incidents_changed =
-            edited || state.incidents != before || state.sharing_serials != shared_before;
+        update.incidents_changed = edited
+            || state.incidents != before
+            || state.sharing_serials != shared_before
+            || gpus_changed && state.has_incident();
         let standing = update.detections.iter().flat_map(|detection| &detection.incidents);
         let standing = BTreeSet::from_iter(standing.map(|(incident, _)| incident.subject()));
         let mut found = Vec::new();

@@ -17,6 +17,8 @@ pub struct DeviceState {
     /// Devices for which this is the same are peers.
     pub hardware: String,
     pub(super) boards: usize,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_several_gpus: bool,
     /// A recent upgrade, as `NAME=VALUE`. Devices that share it are tested together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) upgrade: Option<String>,

@@ -25,6 +25,9 @@ pub struct Tracking {
     pub cause: Trigger,
     /// Every device that was ever affected, and whether it still is.
     pub(super) members: BTreeMap<DeviceName, bool>,
+    /// The affected ones, of each device that has had several.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub gpus: BTreeMap<DeviceName, BTreeSet<String>>,
     pub worst: Option<WorstLoss>,
     /// Each benchmark's largest loss until the alert was acknowledged, as a log ratio.
     pub(super) losses: BTreeMap<BenchmarkName, f64>,

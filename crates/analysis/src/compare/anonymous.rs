@@ -19,7 +19,11 @@ use warpwatch_protocol::{
 
 use self::plain::{is_plain, start_of};
 pub use self::run::anonymous_run;
-use super::{request::Request, suspects::SIDE};
+use super::{
+    request::Request,
+    steps::compare,
+    suspects::{SIDE, Suspect},
+};
 use crate::{
     data::{Benchmark, Dataset, Details, Entry, Key, Policy, Record, Status},
     profile::{function_name, holds_stacks},
@@ -116,12 +120,28 @@ impl Anonymous {
         });
         let last_heard = named.last_heard.iter();
         dataset.last_heard = last_heard.map(|(name, &time)| (aliases.device(name), time)).collect();
+        let mut ruled_out = BTreeSet::new();
+        if aliases.hidden.borrow().contains(&Hidden::Stacks) {
+            let facts = unlikely_causes(named, request);
+            ruled_out.extend(facts.filter_map(|name| aliases.fact_name(&name).parse().ok()));
+        }
         Self {
             dataset,
-            request: Request { sides, policy, examined: None, ..*request },
+            request: Request { sides, policy, examined: None, ruled_out, ..*request },
             redaction: Redaction { hidden: aliases.hidden.into_inner(), kept: aliases.keep },
         }
     }
+}
+
+/// The facts that changed, and that the report with all its names does not blame.
+fn unlikely_causes(named: &Dataset, request: &Request) -> impl Iterator<Item = FactName> {
+    // A request that is refused here is refused for the anonymous runs too.
+    let suspects =
+        compare(named, request).into_iter().flat_map(|report| report.loss_suspects.others);
+    suspects.filter_map(|suspect| match suspect {
+        Suspect::Fact(shift) => Some(shift.name),
+        _ => None,
+    })
 }
 
 #[derive(Default)]
@@ -348,6 +368,8 @@ impl Aliases {
             let entries =
                 run.entries.iter().filter(|entry| !has_stacks(entry)).map(entry).collect();
             let facts = facts.entry(Arc::as_ptr(&run.facts));
+            let facts =
+                Arc::clone(facts.or_insert_with(|| dataset.add_facts(self.facts(&run.facts))));
             dataset.push(Record {
                 device: self.device(&run.device),
                 id: self.value(&Key::Run, run.id.as_str()).parse().expect("an alias is a name"),
@@ -356,7 +378,7 @@ impl Aliases {
                     self.alias("installation", id.as_str(), Hidden::RunIds).parse().ok()
                 }),
                 sequence: run.sequence,
-                facts: Arc::clone(facts.or_insert_with(|| Arc::new(self.facts(&run.facts)))),
+                facts,
                 entries,
             });
         }

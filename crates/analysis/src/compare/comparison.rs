@@ -17,7 +17,7 @@ use super::{
     untested::Untested,
 };
 use crate::{
-    data::Shift,
+    data::{Counted, Shift},
     profile::{Breakdown, TimeLost},
     stats::Sides,
 };
@@ -67,6 +67,8 @@ pub struct Side {
     /// What a report calls this side.
     pub selection: String,
     pub devices: usize,
+    #[serde(skip)]
+    pub counted: Counted,
     pub runs: usize,
     /// Runs marked as throttled or disturbed. They count like any other.
     pub marked: usize,

@@ -1,6 +1,8 @@
 //! What is to be compared.
 
-use warpwatch_protocol::Run;
+use std::collections::BTreeSet;
+
+use warpwatch_protocol::{FactName, Run};
 
 use crate::{
     data::{Dataset, Policy, Selection},
@@ -16,6 +18,8 @@ pub struct Request {
     pub allow_different_hardware: bool,
     /// What else the caller has seen of a command.
     pub examined: Option<Examined>,
+    /// Facts that are no likely cause, by stacks that these runs no longer hold.
+    pub ruled_out: BTreeSet<FactName>,
 }
 
 impl Request {

@@ -11,7 +11,7 @@ use super::{
     results::Problem,
 };
 use crate::{
-    data::{Board, Finding, Shift, Subject},
+    data::{Board, Counted, Finding, Shift, Subject},
     stats::{Interval, Sample, Sides},
 };
 
@@ -177,6 +177,10 @@ impl Row {
 
     pub(super) fn is_edited(&self) -> bool {
         self.details.iter().any(|shift| shift.name == detail::DEFINITION)
+    }
+
+    pub fn counted(&self) -> Counted {
+        Counted::of(self.devices.iter().map(|device| &device.board))
     }
 
     pub fn boards_with(&self, verdict: Finding) -> impl Iterator<Item = &Board> {

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Error,
-    data::Dataset,
+    data::{Counted, Dataset},
     profile::{Breakdown, Examined, Focus, TimeLost},
     stats::{Role, Sides},
 };
@@ -77,7 +77,7 @@ fn comparison(
         tolerance: request.policy.usual_tolerance(),
         is_interleaved: pairs.is_some(),
         is_simulated: dataset.records().iter().any(|run| run.facts.contains_key(fact::SIMULATED)),
-        loss_suspects: shifts.suspects(&lost).preferring(&time_lost),
+        loss_suspects: shifts.suspects(&lost).preferring(&time_lost, &request.ruled_out),
         failure_suspects: shifts.suspects(&failing),
         replacements: time_lost.breakdowns.iter().flat_map(Replacement::all_in).collect(),
         time_lost,
@@ -195,6 +195,7 @@ fn side(request: &Request, groups: &Groups, role: Role) -> Side {
     Side {
         selection: request.sides[role].to_string(),
         devices: members.len(),
+        counted: Counted::of(members.iter().map(|member| &member.board)),
         runs: members.iter().map(|member| member.runs[role].len()).sum(),
         marked: members.iter().map(|member| member.marked[role]).sum(),
     }

@@ -52,12 +52,22 @@ pub struct Suspects {
 impl Suspects {
     /// Of the packages that changed, the one in which the lost time lies is the likeliest. None is likely where
     /// it lies in other code.
-    pub(super) fn preferring(mut self, time_lost: &TimeLost) -> Self {
+    pub(super) fn preferring(
+        mut self,
+        time_lost: &TimeLost,
+        ruled_out: &BTreeSet<FactName>,
+    ) -> Self {
         let is_it = |suspect: &Suspect| matches!(suspect, Suspect::Fact(shift) if time_lost.lies_in(&shift.name));
         let is_package = |suspect: &Suspect| matches!(suspect, Suspect::Fact(shift) if shift.name.package().is_some());
         let has_it = self.likeliest.iter().any(is_it);
         let is_ruled_out = |suspect: &mut Suspect| {
-            if has_it { !is_it(suspect) } else { is_package(suspect) && time_lost.has_an_owner() }
+            if matches!(suspect, Suspect::Fact(shift) if ruled_out.contains(&shift.name)) {
+                true
+            } else if has_it {
+                !is_it(suspect)
+            } else {
+                is_package(suspect) && time_lost.has_an_owner()
+            }
         };
         let others = Vec::from_iter(self.likeliest.extract_if(.., is_ruled_out));
         self.others.splice(..0, others);

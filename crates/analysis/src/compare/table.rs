@@ -20,6 +20,9 @@ use crate::{
     stats::{Average, LogScale, Role, Sample, Sides},
 };
 
+/// So many boards show how large a class's columns will be.
+const TELLING_BOARDS: usize = 100;
+
 pub struct Table<'a> {
     pub group: &'a Group<'a>,
     pub columns: BTreeMap<BenchmarkId, Column>,
@@ -111,6 +114,14 @@ impl PlainColumn {
         self.cells.push((cell, values.map(<[f64]>::len)));
     }
 
+    /// Growing by doubling would touch twice the memory, which costs a fleet more than filling it.
+    fn reserve_for(&mut self, boards: usize) {
+        let more = |so_far: usize| so_far * boards / TELLING_BOARDS;
+        self.cells.reserve(more(self.cells.len()));
+        self.values.base.reserve(more(self.values.base.len()));
+        self.values.head.reserve(more(self.values.head.len()));
+    }
+
     /// The scale comes from the base alone, so that no run of the head changes how the others are read.
     /// The samples are made in one go, so they lie together in memory for the many tests.
     fn take_logs(self) -> Column {
@@ -151,7 +162,8 @@ pub fn tabulate<'a>(
         // A board without a base of its own is held to what its class did there.
         let expected =
             if results.base.runs == 0 { usual.clone() } else { results.base.measured().collect() };
-        let mut ids = BTreeSet::from_iter(expected.iter().copied().chain(results.head.measured()));
+        let mut ids = expected.clone();
+        ids.extend(results.head.measured());
         let is_new = |ids: &BTreeSet<_>, absence: &Absence| {
             !dataset.covered_by(&dataset[absence.id]).any(|id| ids.contains(&id))
         };
@@ -173,13 +185,18 @@ pub fn tabulate<'a>(
             let values = results.as_ref().map(|side| side.values(id));
             let failures = results.as_ref().map(|side| side.failures(id));
             let mut problem = problem(&results, &dataset[id].name, id, expected.contains(&id));
-            if is_of_other_agent(&results, &dataset[id], problem.as_ref()) {
+            let is_on_both_sides = values.iter().all(|side| !side.is_empty());
+            if !is_on_both_sides && is_of_other_agent(&results, &dataset[id], problem.as_ref()) {
                 of_other_agent.insert(dataset[id].name.clone());
                 problem = None;
             }
             // A program need not have a steady loop, nor a hundred samples.
             let problem = problem.filter(|_| dataset[id].measure.is_none());
-            columns.entry(id).or_default().push(member, values, failures, problem);
+            let column = columns.entry(id).or_default();
+            column.push(member, values, failures, problem);
+            if member + 1 == TELLING_BOARDS {
+                column.reserve_for(group.members.len());
+            }
         }
     }
     // A board that only ever failed in the base still counts toward the base's failures.

@@ -31,7 +31,7 @@ pub enum Untested {
     /// The sides' agents have other versions of these, or only one has them.
     OfOtherAgent(Benchmarks),
     Skipped(Benchmarks),
-    FailingOnBothSides(Benchmarks),
+    FailingOnBothSides(Vec<Subject>),
     /// One side's step seems to be several of the other's.
     OtherLoop(Benchmarks),
     /// Measures that at most half of the runs had.
@@ -111,6 +111,7 @@ pub(super) fn untested(
         .keys()
         .filter(|pattern| !compared.iter().any(|name| matches_pattern(pattern, name.as_str())));
 
+    let failing = rows.iter().filter(|row| row.verdict == Finding::Failed && !row.newly_fails());
     let rows_that = |holds: fn(&Row) -> bool| names(rows.iter().filter(|row| holds(row)));
     let untested = [
         dataset.left_out.map(Untested::OlderRuns),
@@ -123,8 +124,7 @@ pub(super) fn untested(
         any(mended.into_iter()).map(Untested::Mended),
         any(of_other_agent.into_iter().cloned()).map(Untested::OfOtherAgent),
         any(skipped.into_iter().cloned()).map(Untested::Skipped),
-        rows_that(|row| row.verdict == Finding::Failed && !row.newly_fails())
-            .map(Untested::FailingOnBothSides),
+        any(failing.map(|row| row.subject.clone())).map(Untested::FailingOnBothSides),
         rows_that(|row| {
             row.subject.unit == Unit::Seconds
                 && row.head == Some(0.0)

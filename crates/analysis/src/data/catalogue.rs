@@ -1,5 +1,7 @@
 //! The facts that exist, and the upgrades that devices went through: what there is to compare.
 
+mod values;
+
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap, HashSet},
@@ -10,26 +12,57 @@ use jiff::Timestamp;
 use serde::Serialize;
 use warpwatch_protocol::{DeviceName, FactKind, FactName, Facts, Property, fact, version_order};
 
-use super::{
-    dataset::{Dataset, Record},
-    gpus::{self, SeenGpu},
+use self::values::{
+    ByDevice, DeviceNumber, Devices, Directed, Fact, GpuNumber, Stint, Usage, Value, When,
 };
+use super::gpus::{self, SeenGpu};
 
-/// A label may be new in every run, so only the latest values and upgrades of a fact are kept.
-const MOST_VALUES: usize = 200;
 const MOST_FACTS: usize = 500;
 
-/// It learns of runs one at a time, and keeps none of them.
+/// It learns of runs and keeps none of them. What it tells does not depend on the order of the devices.
 #[derive(Debug, Default)]
 pub struct Catalogue {
-    last: When,
     devices: HashMap<DeviceName, DeviceNumber>,
+    /// That of a forgotten device is not given again.
+    next_device: u32,
     gpus: HashMap<String, GpuNumber>,
     facts: BTreeMap<FactName, Fact>,
     /// Those of the facts that stay true of a device whose run lacks them.
     lasting: Vec<(FactName, Lasting)>,
-    /// By device.
-    seen_gpus: HashMap<DeviceNumber, Vec<SeenGpu>>,
+    seen_gpus: ByDevice<Vec<SeenGpu>>,
+}
+
+/// As much of a run as a catalogue needs.
+pub struct RunFacts {
+    pub facts: Arc<Facts>,
+    pub time: RunTime,
+    /// It orders the runs that have the same time.
+    pub place: i64,
+}
+
+#[derive(Clone, Copy)]
+pub enum RunTime {
+    Made(Timestamp),
+    /// For a run without a time of its own.
+    Received(Timestamp),
+}
+
+impl RunFacts {
+    fn gpu_uuid(&self) -> Option<&String> {
+        self.facts.get(fact::GPU_UUID)
+    }
+
+    fn made(&self) -> Option<Timestamp> {
+        match self.time {
+            RunTime::Made(time) => Some(time),
+            RunTime::Received(_) => None,
+        }
+    }
+
+    fn when(&self) -> When {
+        let (RunTime::Made(time) | RunTime::Received(time)) = self.time;
+        When { microseconds: time.as_microsecond(), place: self.place }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -50,43 +83,6 @@ impl Lasting {
                 .then_some(Self::Library)
         }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-struct DeviceNumber(u32);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-struct GpuNumber(u32);
-
-/// A run's time, or else that of the run before it; and how many runs came before it.
-type When = (Timestamp, usize);
-
-/// What a fact is true of.
-type Owner = (DeviceNumber, Option<GpuNumber>);
-
-#[derive(Debug, Default)]
-struct Fact {
-    values: Vec<Value>,
-    latest: HashMap<Owner, Arc<str>>,
-    moves: Vec<Move>,
-}
-
-#[derive(Debug)]
-struct Value {
-    text: Arc<str>,
-    runs: usize,
-    first: When,
-    last: When,
-}
-
-#[derive(Debug)]
-struct Move {
-    ends: [Arc<str>; 2],
-    devices: HashSet<DeviceNumber>,
-    /// Those of them whose latest move was the way back.
-    returned: HashSet<DeviceNumber>,
-    /// The run in which the latest of them moved.
-    run: When,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -116,56 +112,53 @@ pub struct Upgrade {
 }
 
 impl Catalogue {
-    /// Learns of a run that its device made after all that are known.
-    pub fn add(&mut self, run: &Record) {
-        self.learn(run, 1);
-    }
-
-    /// Forgets the upgrades of devices whose runs were not added in the order in which they were made.
-    pub fn forget_upgrades<'a>(&mut self, devices: impl IntoIterator<Item = &'a DeviceName>) {
-        let numbers = devices.into_iter().filter_map(|device| self.devices.get(device).copied());
-        let numbers: HashSet<_> = numbers.collect();
-        for fact in self.facts.values_mut().filter(|_| !numbers.is_empty()) {
-            fact.latest.retain(|(device, _), _| !numbers.contains(device));
-            fact.moves.retain_mut(|one| {
-                one.devices.retain(|device| !numbers.contains(device));
-                one.returned.retain(|device| !numbers.contains(device));
-                !one.devices.is_empty()
-            });
-        }
-        for number in &numbers {
-            self.seen_gpus.remove(number);
-        }
-    }
-
-    /// Learns those upgrades anew, from all the runs of such devices that were added.
-    pub fn retrace_upgrades(&mut self, dataset: &Dataset) {
-        for run in dataset.by_device().iter().flat_map(|runs| dataset.in_order(runs)) {
-            self.learn(run, 0);
-        }
-    }
-
-    fn learn(&mut self, run: &Record, count: usize) {
-        self.last = (run.time.unwrap_or(self.last.0), self.last.1 + 1);
-        let next = DeviceNumber(self.devices.len() as u32);
-        let device = *self.devices.entry(run.device.clone()).or_insert(next);
-        let next = GpuNumber(self.gpus.len() as u32);
-        let gpu =
-            run.fact(fact::GPU_UUID).map(|uuid| *self.gpus.entry(uuid.into()).or_insert(next));
-        if let Some(uuid) = run.fact(fact::GPU_UUID) {
-            gpus::note(self.seen_gpus.entry(device).or_default(), uuid, run);
-        }
-        for (name, value) in run.facts.iter() {
-            let owner = (device, gpu.filter(|_| is_of_gpu(name)));
-            if let Some(fact) = self.facts.get_mut(name) {
-                fact.add(value, owner, self.last, count);
-            } else if name.kind() != FactKind::Identity
-                && !name.is_observed()
-                && self.facts.len() < MOST_FACTS
-            {
-                self.lasting.extend(Lasting::of(name).map(|kind| (name.clone(), kind)));
-                self.facts.entry(name.clone()).or_default().add(value, owner, self.last, count);
+    /// Learns of runs that a device made in this order, after all that are known of it.
+    pub fn add(&mut self, device: DeviceName, runs: &[RunFacts]) {
+        let device = *self.devices.entry(device).or_insert_with(|| {
+            self.next_device += 1;
+            DeviceNumber(self.next_device)
+        });
+        for runs in runs.chunk_by(|one, next| one.gpu_uuid() == next.gpu_uuid()) {
+            let gpu = self.note_gpu(device, runs);
+            for (name, stint) in stints(runs, device, gpu) {
+                self.add_stint(name, &stint);
             }
+        }
+    }
+
+    /// Forgets all runs of these devices, so that they can be learnt anew.
+    pub fn forget<'a>(&mut self, devices: impl IntoIterator<Item = &'a DeviceName>) {
+        let numbers =
+            Devices::from_iter(devices.into_iter().filter_map(|name| self.devices.remove(name)));
+        if numbers.is_empty() {
+            return;
+        }
+        self.facts.values_mut().for_each(|fact| fact.forget(&numbers));
+        self.facts.retain(|_, fact| !fact.latest.is_empty());
+        self.lasting.retain(|(name, _)| self.facts.contains_key(name));
+        self.seen_gpus.retain(|device, _| !numbers.contains(device));
+    }
+
+    /// The runs are all of one GPU, or of none.
+    fn note_gpu(&mut self, device: DeviceNumber, runs: &[RunFacts]) -> Option<GpuNumber> {
+        let uuid = runs.first()?.gpu_uuid()?;
+        let seen = self.seen_gpus.entry(device).or_default();
+        for run in runs {
+            gpus::note(seen, uuid, run.facts.get(fact::GPU), run.made());
+        }
+        let next = GpuNumber(self.gpus.len() as u32);
+        Some(*self.gpus.entry(uuid.clone()).or_insert(next))
+    }
+
+    fn add_stint(&mut self, name: &FactName, stint: &Stint) {
+        if let Some(fact) = self.facts.get_mut(name) {
+            fact.add(stint);
+        } else if name.kind() != FactKind::Identity
+            && !name.is_observed()
+            && self.facts.len() < MOST_FACTS
+        {
+            self.lasting.extend(Lasting::of(name).map(|kind| (name.clone(), kind)));
+            self.facts.entry(name.clone()).or_default().add(stint);
         }
     }
 
@@ -202,7 +195,10 @@ impl Catalogue {
 
     /// The latest values of a fact, as they appeared.
     pub fn values(&self, fact: &str) -> impl Iterator<Item = &str> + use<'_> {
-        self.facts.get(fact).into_iter().flat_map(|fact| &fact.values).map(|value| &*value.text)
+        let mut values =
+            Vec::from_iter(self.facts.get(fact).into_iter().flat_map(|fact| &fact.values));
+        values.sort_by_key(|value| value.usage.first);
+        values.into_iter().map(|value| &*value.text)
     }
 
     /// All but identities and what is read off a running device.
@@ -210,10 +206,13 @@ impl Catalogue {
         let known = |(name, fact): (&FactName, &Fact)| {
             let mut values = Vec::from_iter(&fact.values);
             values.sort_by(|one, other| match name.kind() {
-                FactKind::Label => one.first.cmp(&other.first),
+                FactKind::Label => one.usage.first.cmp(&other.usage.first),
                 _ => version_order(&one.text, &other.text),
             });
-            let known = |one: &Value| KnownValue { value: one.text.to_string(), runs: one.runs };
+            let known = |one: &Value| KnownValue {
+                value: one.text.to_string(),
+                runs: one.usage.runs as usize,
+            };
             KnownFact { fact: name.clone(), values: values.into_iter().map(known).collect() }
         };
         let mut facts = Vec::from_iter(self.facts.iter().map(known));
@@ -236,7 +235,7 @@ impl Catalogue {
     /// The devices that the comparison of some upgrade calls silent: they ran its old value, and were last
     /// heard before anyone ran the new one.
     pub fn silent(&self, last_heard: BTreeMap<DeviceName, Timestamp>) -> HashSet<DeviceName> {
-        let mut roll_outs = HashMap::<DeviceNumber, Timestamp>::new();
+        let mut roll_outs = ByDevice::<When>::default();
         for (_, fact) in self.upgradable() {
             for (device, began) in fact.roll_outs() {
                 let latest = roll_outs.entry(device).or_insert(began);
@@ -244,7 +243,8 @@ impl Catalogue {
             }
         }
         let is_silent = |(device, heard): &(DeviceName, Timestamp)| {
-            self.devices.get(device).and_then(|number| roll_outs.get(number)) > Some(heard)
+            let began = self.devices.get(device).and_then(|number| roll_outs.get(number));
+            began.is_some_and(|began| began.microseconds > heard.as_microsecond())
         };
         last_heard.into_iter().filter(is_silent).map(|(device, _)| device).collect()
     }
@@ -257,26 +257,47 @@ impl Catalogue {
     /// The latest first.
     pub fn upgrades(&self) -> Vec<Upgrade> {
         let facts = self.upgradable();
-        let mut moves = Vec::from_iter(
-            facts.flat_map(|(name, fact)| fact.moves.iter().map(move |one| (name, one))),
-        );
-        moves.sort_by_key(|(name, one)| (Reverse(one.run), one.devices.len(), prominence(name)));
-        let together = moves.chunk_by(|(_, one), (_, other)| {
-            one.run == other.run && one.devices == other.devices && one.returned == other.returned
-        });
-        let upgrade = |together: &[(&FactName, &Move)]| {
-            let (name, Move { ends: [from, to], devices, returned, .. }) = together[0];
+        let mut moves =
+            Vec::from_iter(facts.flat_map(|(name, fact)| fact.moves().map(move |one| (name, one))));
+        moves.sort_by_key(|(name, one)| (Reverse(one.latest), one.devices(), prominence(name)));
+        let upgrade = |together: &[(&FactName, Directed)]| {
+            let (name, first) = &together[0];
             Upgrade {
-                fact: name.clone(),
-                from: from.to_string(),
-                to: to.to_string(),
-                devices: devices.len(),
-                rolled_back: returned.len(),
+                fact: FactName::clone(name),
+                from: first.from.into(),
+                to: first.to.into(),
+                devices: first.devices(),
+                rolled_back: first.returned(),
                 with: together[1..].iter().map(|&(name, _)| name.clone()).collect(),
             }
         };
-        together.map(upgrade).collect()
+        moves.chunk_by(|(_, one), (_, other)| one.goes_with(other)).map(upgrade).collect()
     }
+}
+
+/// Each fact's stints in their order. Most facts have only one, which spares the fleet's tables a search for each run.
+fn stints(
+    runs: &[RunFacts],
+    device: DeviceNumber,
+    gpu: Option<GpuNumber>,
+) -> Vec<(&FactName, Stint<'_>)> {
+    let (mut ended, mut open) = (Vec::new(), BTreeMap::<_, Stint>::new());
+    for run in runs {
+        let when = run.when();
+        for (name, value) in run.facts.iter() {
+            if let Some(stint) = open.get_mut(name).filter(|stint| stint.value == value) {
+                stint.usage.runs += 1;
+                stint.last = stint.last.max(when);
+            } else {
+                let owner = (device, gpu.filter(|_| is_of_gpu(name)));
+                let usage = Usage { runs: 1, first: when, is_dated: run.made().is_some() };
+                let earlier = open.insert(name, Stint { value, owner, usage, last: when });
+                ended.extend(earlier.map(|stint| (name, stint)));
+            }
+        }
+    }
+    ended.extend(open);
+    ended
 }
 
 /// A device's GPUs take turns to run, and where they differ in one of these, nothing has changed.
@@ -288,65 +309,4 @@ pub fn is_of_gpu(name: &FactName) -> bool {
 fn prominence(name: &FactName) -> (usize, usize) {
     let others = [FactKind::Label, FactKind::Software, FactKind::Condition, FactKind::Hardware];
     (name.version_rank(), others.iter().take_while(|&&kind| kind != name.kind()).count())
-}
-
-impl Fact {
-    /// For each value that a device has had: when the latest upgrade from that value began.
-    fn roll_outs(&self) -> impl Iterator<Item = (DeviceNumber, Timestamp)> {
-        let mut began = HashMap::new();
-        for Move { ends: [from, to], .. } in &self.moves {
-            if let Some(&Value { first: (time, _), .. }) =
-                self.values.iter().find(|value| value.text == *to)
-            {
-                let latest = began.entry(from).or_insert(time);
-                *latest = time.max(*latest);
-            }
-        }
-        let present = self.latest.iter().map(|(&(device, _), value)| (device, value));
-        let past = self.moves.iter().flat_map(|Move { ends, devices, .. }| {
-            devices.iter().flat_map(move |&device| ends.iter().map(move |value| (device, value)))
-        });
-        present.chain(past).filter_map(move |(device, value)| Some((device, *began.get(value)?)))
-    }
-
-    fn add(&mut self, value: &str, owner @ (device, _): Owner, run: When, count: usize) {
-        let place =
-            self.values.iter().rposition(|known| *known.text == *value).unwrap_or_else(|| {
-                self.values.push(Value { text: value.into(), runs: 0, first: run, last: run });
-                self.values.len() - 1
-            });
-        let known = &mut self.values[place];
-        (known.first, known.last) = (known.first.min(run), known.last.max(run));
-        known.runs = (known.runs + count).max(1);
-        let to = Arc::clone(&known.text);
-        forget_oldest(&mut self.values, |value| value.last);
-        let Some(from) = self.latest.insert(owner, Arc::clone(&to)).filter(|from| *from != to)
-        else {
-            return;
-        };
-        // Runs may alternate between two versions. The way back is the same upgrade.
-        let same = |known: &Move| known.ends.contains(&from) && known.ends.contains(&to);
-        let place = self.moves.iter().rposition(same).unwrap_or_else(|| {
-            let ends = [from, Arc::clone(&to)];
-            self.moves.push(Move { ends, devices: HashSet::new(), returned: HashSet::new(), run });
-            self.moves.len() - 1
-        });
-        let known = &mut self.moves[place];
-        if known.devices.insert(device) {
-            known.run = known.run.max(run);
-        }
-        if known.ends[0] == to {
-            known.returned.insert(device);
-        } else {
-            known.returned.remove(&device);
-        }
-        forget_oldest(&mut self.moves, |one| one.run);
-    }
-}
-
-fn forget_oldest<T>(list: &mut Vec<T>, when: impl Fn(&T) -> When) {
-    if list.len() > MOST_VALUES {
-        let oldest = (0..list.len()).min_by_key(|&place| when(&list[place]));
-        list.remove(oldest.unwrap_or_default());
-    }
 }

@@ -110,7 +110,7 @@ impl Record {
 
 /// Runs in the order of their arrival, with everything that repeats held once.
 ///
-/// A store asks for the id of each distinct benchmark, set of details and fault, and then pushes
+/// A store adds each distinct benchmark, set of facts, set of details and fault, and then pushes
 /// [`Record`]s. Whole runs can be pushed or collected too.
 #[derive(Debug, Clone)]
 pub struct Dataset {
@@ -243,6 +243,17 @@ impl Dataset {
         near.filter(move |entry| entry.benchmark == benchmark && entry.value().is_some())
     }
 
+    pub fn add_facts(&mut self, facts: Facts) -> Arc<Facts> {
+        if let Some(name) = facts.get(fact::GPU)
+            && let model = fact::gpu_model(name)
+            && model != name
+            && !self.full_gpu_names.contains_key(model)
+        {
+            self.full_gpu_names.insert(model.into(), name.into());
+        }
+        Arc::new(facts)
+    }
+
     pub fn add_details(&mut self, details: Details) -> DetailsId {
         self.has_unjudged |= details.contains_key(detail::UNJUDGED);
         self.has_traced |= profile::is_traced(&details);
@@ -283,13 +294,6 @@ impl Dataset {
                 self.scales[entry.benchmark.0 as usize].include(value);
             }
         }
-        if let Some(name) = record.fact(fact::GPU)
-            && let model = fact::gpu_model(name)
-            && model != name
-            && !self.full_gpu_names.contains_key(model)
-        {
-            self.full_gpu_names.insert(model.into(), name.into());
-        }
         if record.entries.len() > FEW_ENTRIES {
             let mut entries = record.entries.clone();
             entries.sort_by_key(|entry| entry.benchmark);
@@ -310,7 +314,7 @@ impl Dataset {
     /// As [`push`](Self::push), from a whole run.
     pub fn push_run(&mut self, run: &Run) {
         let facts = self.facts.get(&run.facts).cloned().unwrap_or_else(|| {
-            let facts = Arc::new(run.facts.clone());
+            let facts = self.add_facts(run.facts.clone());
             self.facts.insert(Arc::clone(&facts));
             facts
         });

@@ -2,9 +2,6 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use warpwatch_protocol::fact;
-
-use super::dataset::Record;
 
 /// A GPU that none of a device's latest so many runs measured is forgotten.
 const RUNS_OF_A_GPU: usize = 100;
@@ -31,15 +28,20 @@ impl SeenGpu {
 }
 
 /// Learns of a device's next run.
-pub(super) fn note(seen: &mut Vec<SeenGpu>, uuid: &str, run: &Record) {
+pub(super) fn note(
+    seen: &mut Vec<SeenGpu>,
+    uuid: &str,
+    model: Option<&String>,
+    time: Option<Timestamp>,
+) {
     for gpu in seen.iter_mut() {
         gpu.age += 1;
         gpu.runs_since += 1;
     }
     let mut measured = SeenGpu {
         gpu_uuid: uuid.into(),
-        gpu: run.fact(fact::GPU).map(Into::into),
-        last_measured: run.time,
+        gpu: model.cloned(),
+        last_measured: time,
         is_replaced: false,
         age: 0,
         runs_since: 0,

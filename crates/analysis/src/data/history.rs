@@ -32,6 +32,33 @@ pub struct Board {
     pub serial: Option<String>,
 }
 
+/// What a number of boards is a number of.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Counted {
+    #[default]
+    Devices,
+    /// Some device has several.
+    Gpus,
+    /// Several have used one device's name.
+    Boards,
+}
+
+impl Counted {
+    pub fn of<'a>(boards: impl IntoIterator<Item = &'a Board>) -> Self {
+        let (mut first_of, mut counted) = (HashMap::new(), Self::Devices);
+        for board in boards.into_iter().filter(|one| one.gpu_uuid.is_some() || one.serial.is_some())
+        {
+            let first = *first_of.entry(&board.device).or_insert(board);
+            if first.serial != board.serial {
+                return Self::Boards;
+            } else if first != board {
+                counted = Self::Gpus;
+            }
+        }
+        counted
+    }
+}
+
 impl From<&History<'_>> for Board {
     fn from(history: &History) -> Self {
         Self {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use foldhash::fast::RandomState;
 use jiff::{SignedDuration, Timestamp};
 use warpwatch_protocol::InstallationId;
 
@@ -190,7 +191,7 @@ impl Dataset {
 
     /// Each device's runs by their indices, for [`in_order`](Self::in_order), sorted by device.
     pub(crate) fn by_device(&self) -> Vec<Vec<usize>> {
-        let mut devices: HashMap<_, Vec<_>> = HashMap::new();
+        let mut devices: HashMap<_, Vec<_>, RandomState> = HashMap::default();
         for (index, record) in self.records().iter().enumerate() {
             devices.entry(&record.device).or_default().push(index);
         }

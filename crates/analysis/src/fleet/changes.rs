@@ -13,8 +13,8 @@ use super::survey::{Survey, Tolerances, count_values};
 use crate::{
     Error,
     data::{
-        BenchmarkId, Board, ClockShortfall, Dataset, Finding, History, Record, Shift, Status,
-        Subject, known_shifts, shifts_at_step,
+        BenchmarkId, Board, ClockShortfall, Counted, Dataset, Finding, History, Record, Shift,
+        Status, Subject, known_shifts, shifts_at_step,
     },
     parallel::each_board,
     stats::{Sample, Sides, change_points, planned_change_points},
@@ -31,6 +31,8 @@ pub struct Changes {
     #[serde(skip)]
     pub steps: Vec<Step>,
     pub devices: usize,
+    #[serde(skip)]
+    pub counted: Counted,
     pub runs: usize,
     /// The fact over whose values the search went, in place of time.
     pub by: Option<FactName>,
@@ -114,6 +116,7 @@ impl Survey {
         Changes {
             steps: found.flatten().collect(),
             devices: histories.len(),
+            counted: Counted::of(&Vec::from_iter(histories.iter().map(Board::from))),
             runs: count(&histories),
             by: by.cloned(),
             runs_left_out: selected - count(&histories),
@@ -132,6 +135,7 @@ impl Changes {
     pub fn append(&mut self, other: Self) {
         self.steps.extend(other.steps);
         self.devices += other.devices;
+        self.counted = self.counted.max(other.counted);
         self.runs += other.runs;
         self.runs_left_out += other.runs_left_out;
         self.interleaved.extend(other.interleaved);

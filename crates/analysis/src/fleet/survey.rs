@@ -8,6 +8,7 @@ use warpwatch_protocol::FactName;
 use crate::{
     Error,
     data::{Benchmark, BenchmarkId, Dataset, Policy, Selection, distinct, matches_pattern},
+    parallel::each_board,
 };
 
 /// Its methods are [`explain`](Self::explain), [`outliers`](Self::outliers) and [`changes`](Self::changes).
@@ -51,7 +52,7 @@ impl Survey {
 /// How many values a fact takes. One that no run has is an error that lists those that exist.
 pub(super) fn count_values(dataset: &Dataset, fact: &FactName) -> Result<usize, Error> {
     let runs = dataset.records();
-    match distinct(runs.iter().filter_map(|run| run.fact(fact))).len() {
+    match distinct(each_board(runs, |run| run.fact(fact)).flatten()).len() {
         0 => Err(Error::unknown_key(
             fact,
             BTreeSet::from_iter(runs.iter().flat_map(|run| run.facts.keys())),

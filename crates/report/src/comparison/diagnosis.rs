@@ -212,13 +212,13 @@ impl<'a> Writer<'a> {
 
     /// ` on 3 of 200 devices (a, b and c)`; nothing where there is only one.
     fn place(&self, boards: &BTreeSet<&Board>) -> String {
-        match (boards.len(), self.comparison.sides.head.devices) {
-            (0, _) | (_, 1) => String::new(),
-            (some, all) if some == all => format!(" on all {all} devices"),
-            (some @ ..=NAMED_BOARDS, all) => {
-                format!(" on {some} of {all} devices ({})", words::devices(boards))
-            }
-            (some, all) => format!(" on {some} of {all} devices"),
+        let head = &self.comparison.sides.head;
+        let all = words::boards(head.devices, head.counted);
+        match boards.len() {
+            some if some == 0 || head.devices == 1 => String::new(),
+            some if some == head.devices => format!(" on all {all}"),
+            some @ ..=NAMED_BOARDS => format!(" on {some} of {all} ({})", words::devices(boards)),
+            some => format!(" on {some} of {all}"),
         }
     }
 
@@ -531,11 +531,12 @@ impl<'a> Writer<'a> {
     /// What else changed.
     fn meanwhile(&self) -> Option<String> {
         let Comparison { loss_suspects, failure_suspects, facts, .. } = self.comparison;
-        let all = self.comparison.sides.head.devices;
+        let head = &self.comparison.sides.head;
+        let all = words::boards(head.devices, head.counted);
         let clause = |suspect: &Suspect| {
             let is_its = |fact: &&ChangedFact| matches!(suspect, Suspect::Fact(shift) if shift.name == fact.shift.name);
-            match facts.iter().find(is_its).filter(|fact| fact.devices < all) {
-                Some(fact) => format!("{} on {} of {all} devices", clause(suspect), fact.devices),
+            match facts.iter().find(is_its).filter(|fact| fact.devices < head.devices) {
+                Some(fact) => format!("{} on {} of {all}", clause(suspect), fact.devices),
                 None => clause(suspect),
             }
         };

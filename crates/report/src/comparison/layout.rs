@@ -68,7 +68,7 @@ impl ComparisonReport {
             "{} ({} on {}{marked})",
             side.selection,
             words::count(side.runs, "run"),
-            words::count(side.devices, "device")
+            words::boards(side.devices, side.counted)
         )
     }
 
@@ -125,17 +125,18 @@ impl ComparisonReport {
 
     /// A line for each fact that changed, and for each benchmark whose details did.
     pub fn what_changed(&self) -> Vec<String> {
-        let facts =
-            self.comparison.facts.iter().map(|fact| match self.comparison.sides.head.devices {
-                1 => words::shift(&fact.shift),
-                all if fact.otherwise > 0 && !fact.shift.name.is_observed() => format!(
-                    "{} ({} of {all} devices, and another change on {})",
-                    words::shift(&fact.shift),
-                    fact.devices - fact.otherwise,
-                    fact.otherwise
-                ),
-                all => format!("{} ({} of {all} devices)", words::shift(&fact.shift), fact.devices),
-            });
+        let head = &self.comparison.sides.head;
+        let all = words::boards(head.devices, head.counted);
+        let facts = self.comparison.facts.iter().map(|fact| match head.devices {
+            1 => words::shift(&fact.shift),
+            _ if fact.otherwise > 0 && !fact.shift.name.is_observed() => format!(
+                "{} ({} of {all}, and another change on {})",
+                words::shift(&fact.shift),
+                fact.devices - fact.otherwise,
+                fact.otherwise
+            ),
+            _ => format!("{} ({} of {all})", words::shift(&fact.shift), fact.devices),
+        });
         let names = RowNames::differing_in(&self.comparison.benchmarks, |row| &row.details);
         let details = self
             .comparison
@@ -188,10 +189,12 @@ impl ComparisonReport {
 
 fn scope(rows: &[&Row]) -> String {
     let widest = rows.iter().max_by_key(|row| (row.change.is_some(), row.devices.len()));
-    match widest.map(|row| (row.method, row.devices.len())) {
-        Some((Method::Observational, _)) => " (different devices: observational)".into(),
-        Some((Method::Runs, devices @ 2..)) => format!(" (these {devices} devices only)"),
-        Some((Method::Paired, devices)) => format!(" ({devices} devices, each against itself)"),
+    let Some(row) = widest else { return String::new() };
+    let boards = words::boards(row.devices.len(), row.counted());
+    match row.method {
+        Method::Observational => " (different devices: observational)".into(),
+        Method::Runs if row.devices.len() > 1 => format!(" (these {boards} only)"),
+        Method::Paired => format!(" ({boards}, each against itself)"),
         _ => String::new(),
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn note(row: &Row) -> String {
     let sharing = row.boards_with(row.verdict).count();
     let is_of_devices = row.verdict <= Finding::Missing || row.verdict != row.class_verdict;
     if is_of_devices && (1..row.devices.len()).contains(&sharing) {
-        notes.push(format!("on {sharing} of {} devices", row.devices.len()));
+        notes.push(format!("on {sharing} of {}", words::boards(row.devices.len(), row.counted())));
     }
     if let Some(problem) = &row.problem {
         let opening = match row.verdict {

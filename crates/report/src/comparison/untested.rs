@@ -40,7 +40,9 @@ pub fn line(untested: &Untested, rows: &[Row]) -> String {
             ("not measured alike by the two sides' agents".into(), words::list(names))
         }
         Untested::Skipped(names) => ("skipped".into(), words::list(names)),
-        Untested::FailingOnBothSides(names) => ("failing on both sides".into(), words::list(names)),
+        Untested::FailingOnBothSides(subjects) => {
+            ("failing on both sides".into(), words::list(names::among(subjects.iter(), rows)))
+        }
         Untested::OtherLoop(names) => {
             ("the sides' steps may be those of different loops".into(), words::list(names))
         }

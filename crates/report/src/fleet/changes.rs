@@ -21,7 +21,7 @@ impl Report for Changes {
             "{} in {} of {}. A step shows once it has 3 runs on each side. {}",
             words::count(self.steps.len(), "step"),
             words::count(self.runs, "run"),
-            words::count(self.devices, "device"),
+            words::boards(self.devices, self.counted),
             words::tolerances(&self.tolerances)
         ));
         let heading = |step: &Step| format!("{}, {}", step.board, place_of(step, self.by.as_ref()));

@@ -1,8 +1,10 @@
 //! The boards that are slower than their peers.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use warpwatch_analysis::{
-    data::Shift,
+    data::{Counted, Shift},
     fleet::{LEAST_PEERS, Outlier, Outliers},
 };
 
@@ -13,22 +15,27 @@ impl Report for Outliers {
     fn document(&self) -> Document {
         let mut document = Document::default();
         let judged =
-            self.groups.iter().filter(|group| group.judged).map(|group| group.ranking.len()).sum();
-        let mut boards = Vec::new();
+            self.groups.iter().filter(|group| group.judged).flat_map(|group| &group.ranking);
+        let judged = Vec::from_iter(judged.map(|standing| &standing.board));
+        let among = words::boards(judged.len(), Counted::of(judged.iter().copied()));
+        let (mut boards, mut by_board) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for outlier in &self.outliers {
-            boards.extend((!boards.contains(&&outlier.board)).then_some(&outlier.board));
+            let own = by_board.entry(&outlier.board).or_default();
+            if own.is_empty() {
+                boards.push(&outlier.board);
+            }
+            own.push(outlier);
         }
         document.paragraph(match boards.len() {
-            _ if judged == 0 => format!("No device can be judged: that takes {LEAST_PEERS} with the same hardware and versions."),
-            0 => format!("No outlier among {}.", words::count(judged, "device")),
-            some => format!("{} among {judged} devices: {}.", words::count(some, "outlier"), words::list(&boards)),
+            _ if judged.is_empty() => format!("No device can be judged: that takes {LEAST_PEERS} with the same hardware and versions."),
+            0 => format!("No outlier among {among}."),
+            some => format!("{} among {among}: {}.", words::count(some, "outlier"), words::list(&boards)),
         });
         let values = |outlier: &Outlier| {
             [outlier.value, outlier.median].map(|value| outlier.subject.unit.human(value))
         };
         for board in boards {
-            let own =
-                Vec::from_iter(self.outliers.iter().filter(|outlier| outlier.board == *board));
+            let own = &by_board[board];
             document.heading(format!("{board}, among its peers on {}", own[0].group));
             let differs = own[0].facts.iter().map(|Shift { name, from, to }| {
                 let [from, to] = [from, to].map(|value| value.as_deref().unwrap_or("absent"));

@@ -149,7 +149,13 @@ fn the_runs_that_ab_keeps_name_its_function_when_they_are_pasted_or_imported() {
     ]);
     let lost = run(ab.current_dir(folder.path(""))).exits(1).report()["time_lost"][0].clone();
     assert_eq!(lost["location"], "app.py:3");
-    let kept = fs::read_to_string(folder.path("kept.jsonl")).unwrap();
+    let mut kept = fs::read_to_string(folder.path("kept.jsonl")).unwrap();
+    // A package changed too, and only the stacks show that the time is not lost in it.
+    for (side, version) in [("base", "1.26"), ("head", "2.0")] {
+        let label = format!(r#""side":"{side}""#);
+        kept = kept.replace(&label, &format!(r#"{label},"app.command.python:numpy":"{version}""#));
+    }
+    fs::write(folder.path("kept.jsonl"), &kept).unwrap();
     let of_side = |side: &str| {
         let label = format!(r#""side":"{side}""#);
         Vec::from_iter(kept.lines().filter(|line| line.contains(&label))).join("\n")
@@ -175,6 +181,7 @@ fn the_runs_that_ab_keeps_name_its_function_when_they_are_pasted_or_imported() {
         names_it();
         let (_, anonymous) = collector.get(&format!("/report?{sides}&anonymise=true"), &[]);
         assert!(anonymous.contains("functions, and the time that they lost"));
+        assert!(anonymous.contains("numpy") && !anonymous.contains("most likely"), "{anonymous}");
         assert!(!anonymous.contains("find_stop") && !anonymous.contains("app.py"));
 
         let report = site.run("compare --json --base side=base --head side=head").report();

@@ -66,6 +66,9 @@ impl OpenAlerts {
             let TrackedAlert { alert, tracking } = &mut open.tracked;
             let Some(affected) = tracking.members.remove(from) else { continue };
             *tracking.members.entry(to.clone()).or_default() |= affected;
+            if let Some(gpus) = tracking.gpus.remove(from) {
+                tracking.gpus.entry(to.clone()).or_default().extend(gpus);
+            }
             let selectors = alert.base.iter_mut().chain(&mut alert.head);
             for selector in selectors.filter(|selector| **selector == format!("device={from}")) {
                 *selector = format!("device={to}");
