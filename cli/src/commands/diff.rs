@@ -38,6 +38,9 @@ pub struct Args {
     /// Read a program's own lines: the first group is the number, and the second its unit; may be repeated
     #[arg(long = "metric", value_name = "NAME=REGEX")]
     metrics: Vec<Metric>,
+    /// The unit of the figures in a table or a list that names none, such as ms or tok/s
+    #[arg(long, value_name = "UNIT")]
+    unit: Option<String>,
     /// The decimal mark, where a file leaves it open
     #[arg(long, value_name = "point|comma")]
     decimal: Option<DecimalMark>,
@@ -76,6 +79,7 @@ impl Args {
             decimal_mark: self.decimal,
             date_order: self.date_order,
             metrics: self.metrics.clone(),
+            unit: self.unit.clone(),
             choice: self.sides.clone(),
             ..Options::default()
         };

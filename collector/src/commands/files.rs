@@ -70,7 +70,7 @@ impl Import {
             decimal_mark: self.decimal,
             date_order: self.date_order,
             metrics: self.metrics,
-            choice: None,
+            ..Options::default()
         };
         let names =
             Vec::from_iter(self.files.iter().map(|path| printable(&path.to_string_lossy())));

@@ -11,8 +11,8 @@ use crate::{
 };
 
 const NUMBER: &str = r"\d[0-9.,]*(?:[eE][+-]?\d+)?";
-pub const SYMBOL: &str = r"[A-Za-zµμ][A-Za-z/]*(?: per [a-z]+)?";
-const CLOCK: &str = r"\d+ ?(?:h|m|min)(?: ?\d+ ?(?:m|min))?(?: ?\d[0-9.]* ?(?:s|sec))?";
+const SYMBOL: &str = r"[A-Za-zµμ][A-Za-z/]*(?: per [a-z]+)?";
+pub const CLOCK: &str = r"\d+ ?(?:h|m|min)(?: ?\d+ ?(?:m|min))?(?: ?\d[0-9.]* ?(?:s|sec))?";
 pub const ROUGHLY: &str = r"(?:[~≈] ?|about |around )?";
 
 pub struct Amount<'a> {
@@ -81,6 +81,11 @@ impl<'a> Amount<'a> {
         own.unit == others.unit && (own.unit != Unit::PerSecond || is_one_item)
     }
 
+    /// As `ms/step` is, and `s` is not.
+    pub fn is_per_item(&self) -> bool {
+        self.symbol.contains(['/', ' '])
+    }
+
     pub fn read(&self, name: &str, scale: Scale, numbers: Numbers) -> Result<Measurement> {
         let (conversion, better) = match scale {
             Scale::Unit(conversion) => (conversion, None),
@@ -109,8 +114,10 @@ impl Scale {
     /// From the first of the titles that names a unit, or else from their words.
     pub fn of(titles: &[&str]) -> Option<Self> {
         let says = |words: &regex::Regex| titles.iter().any(|title| words.is_match(title));
-        let lower = says(pattern!(r"(?i)\b(?:(?:run)?time|latency|duration|elapsed|took)\b"));
-        let higher = says(pattern!(r"(?i)throughput|bandwidth"));
+        let lower = says(pattern!(
+            r"(?i)(?:\b|_)(?:(?:run)?time|latency|duration|elapsed|took|lower is better)\b|^real\s*$"
+        ));
+        let higher = says(pattern!(r"(?i)throughput|bandwidth|higher is better"));
         match titles.iter().find_map(|title| unit_in(title)) {
             Some(conversion) => Some(Self::Unit(conversion)),
             // llama.cpp's names for its two rates.
@@ -125,21 +132,35 @@ impl Scale {
         }
     }
 
+    pub fn unit(&self) -> Unit {
+        match self {
+            Self::Unit(conversion) => conversion.unit.clone(),
+            Self::Direction(_) => Unit::Count,
+        }
+    }
+
+    /// Whether it is a time or a rate, and not a size or a clock.
+    pub fn is_speed(&self) -> bool {
+        !matches!(self.unit(), Unit::Bytes | Unit::Hertz | Unit::Joules)
+    }
+
     /// From a sentence such as "Bandwidth in GB/s:" or "Latency (ms)", or from a title of a word or two.
     pub fn stated(sentence: &str) -> Option<Self> {
-        let stated = pattern!(r"(?:\bin |[(\[])(", SYMBOL, ")")
+        let stated = pattern!(r"(?:\bin |[(\[]|\b[Uu]nits?: *)(", SYMBOL, ")")
             .captures_iter(&sentence[..sentence.floor_char_boundary(400)]);
         let unit = only(stated.filter_map(|found| unit::known(&found[1])));
-        let is_title = pattern!(r"^\W*[A-Za-z/]+(?: per)?(?: [A-Za-z/]+)?\W*$").is_match(sentence);
+        let is_title =
+            pattern!(r"^\W*[A-Za-z/]+(?: per)?(?: [A-Za-z/]+)?\W*$|(?i:(?:low|high)er is better)")
+                .is_match(sentence);
         match unit {
             None if is_title => Self::of(&[sentence]),
             unit => unit.map(Self::Unit),
         }
     }
 
-    /// Takes the unit that a sentence states, unless this has its own or goes the other way.
-    pub fn or_stated(own: Option<Self>, sentence: &str) -> Option<Self> {
-        match (own, Self::stated(sentence)) {
+    /// Takes a unit that is stated elsewhere, unless this has its own or goes the other way.
+    pub fn or_stated(own: Option<Self>, stated: Option<Self>) -> Option<Self> {
+        match (own, stated) {
             (Some(Self::Direction(better)), Some(Self::Unit(stated)))
                 if stated.unit.better() == better =>
             {

@@ -162,6 +162,8 @@ pub struct Caption {
     pub topic: String,
     /// Whether it can only be meant for this output: it is the output's own, or ends in a colon.
     pub is_attached: bool,
+    /// Whether it is the title of a column, a row or a line.
+    pub is_own: bool,
 }
 
 /// The labels above an output, up to the first line that casts doubt on them.
@@ -267,8 +269,14 @@ impl Captions {
             self.labelled.insert(text.clone(), part);
             let nearest = remarks.iter().rfind(|remark| remark.is_label());
             let is_attached = own.is_some() || nearest.is_some_and(|remark| remark.ends_in_colon);
-            let caption =
-                Arc::new(Caption { part, text, label, topic: topic.clone(), is_attached });
+            let caption = Arc::new(Caption {
+                part,
+                text,
+                label,
+                topic: topic.clone(),
+                is_attached,
+                is_own: own.is_some(),
+            });
             self.parts.push(Part { caption, benchmarks: HashSet::new(), news: 0 });
             part
         });

@@ -4,7 +4,7 @@ mod clean;
 mod coverage;
 pub mod json;
 
-use std::collections::VecDeque;
+use std::{cell::OnceCell, collections::VecDeque};
 
 use anyhow::{Context, Result, ensure};
 use coverage::Coverage;
@@ -12,8 +12,9 @@ use json::Document;
 
 use crate::{
     Options, Room,
+    amount::Scale,
     caption::{Remark, Setting, interrupts, separates},
-    cells::{delimiter::Delimiter, number, unit::seconds},
+    cells::{delimiter::Delimiter, number, quoted, unit},
     room::RESULT,
     table::FENCE,
 };
@@ -60,6 +61,8 @@ pub struct Input<'a> {
     /// By the number of the line, less one.
     settings: Vec<Setting>,
     documents: Vec<Document>,
+    /// The lines that are labels, with their numbers.
+    labels: OnceCell<Vec<(usize, String)>>,
 }
 
 impl<'a> Input<'a> {
@@ -69,6 +72,9 @@ impl<'a> Input<'a> {
             original.lines().count() <= limit,
             "the text has more than {limit} lines, which is too many for its size; split it"
         );
+        if let Some(symbol) = &options.unit {
+            ensure!(unit::known(symbol).is_some(), "--unit {} is no known unit", quoted(symbol));
+        }
         let (room, coverage) = (Room::of_text(original.len()), Coverage::default());
         let text = clean::newer_side(clean(original), |line| {
             coverage.leave_out(line, "the old lines of a diff")
@@ -83,7 +89,18 @@ impl<'a> Input<'a> {
             Setting { is_fenced, is_logged: !is_bare && !whole.contains('\u{A0}') }
         };
         let settings = text.lines().zip(original.lines().chain([""])).map(setting).collect();
-        Ok(Self { options, coverage, broken_json, original, text, room, settings, documents })
+        let labels = OnceCell::new();
+        Ok(Self {
+            options,
+            coverage,
+            broken_json,
+            original,
+            text,
+            room,
+            settings,
+            documents,
+            labels,
+        })
     }
 
     /// Each line with its number.
@@ -171,6 +188,25 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// The last label above a line, with its number. That is 0 if there is none.
+    pub fn label_above(&self, line: usize) -> (usize, &str) {
+        let labels = self.labels.get_or_init(|| {
+            let is_label = |&(number, line): &(usize, &str)| {
+                Remark::of(line, self.settings[number - 1]).is_some_and(|remark| remark.is_label())
+            };
+            self.lines().filter(is_label).map(|(number, line)| (number, line.into())).collect()
+        });
+        let above = &labels[..labels.partition_point(|&(number, _)| number < line)];
+        above.last().map_or((0, ""), |(number, text)| (*number, text))
+    }
+
+    /// What a typed figure counts. The line above it, its label or the user may give the unit that it lacks.
+    pub fn scale(&self, own: Option<Scale>, line: usize, above: &str) -> Option<Scale> {
+        let given = self.options.unit.as_deref().and_then(unit::known).map(Scale::Unit);
+        let stated = [above, self.label_above(line).1].map(Scale::stated);
+        stated.into_iter().chain([given]).fold(own, Scale::or_stated)
+    }
+
     /// Whether the first words after the last result are a label, and no heading.
     pub fn ends_in_label(&self) -> bool {
         let after = self.all_lines().skip(self.coverage.last_taken());
@@ -223,7 +259,7 @@ impl<'a> Input<'a> {
     }
 
     pub fn seconds(&self, cell: &str, unit: &str) -> Result<f64> {
-        seconds(self.number(cell)?, unit)
+        unit::seconds(self.number(cell)?, unit)
     }
 
     pub fn notes(&self) -> Notes {

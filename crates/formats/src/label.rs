@@ -1,7 +1,7 @@
 //! The words with which people say which results are which: "Before", "this PR", "CUDA 12.4".
 //!
-//! The vocabulary is closed. A word of time counts only among words that add nothing to it, or
-//! against a label that is the same in every other word.
+//! The vocabulary is closed. A word of time counts only if one of the two labels adds nothing to
+//! it, if both begin with "before" and "after", or if they are the same in every other word.
 
 use std::{cmp::Ordering, collections::BTreeMap};
 
@@ -53,7 +53,7 @@ impl Word {
             "main" | "master" | "upstream" | "mainline" | "trunk" | "develop" | "head" | "nightly"
             | "current" | "currently" | "curr" | "latest" | "newest" | "now" => Self::Adjective(Role::Current),
             "new" | "newer" | "pr" | "patch" | "patched" | "bad" | "broken" | "breaking" | "regressed" | "cmp"
-            | "optimized" | "optimised" | "candidate" | "proposed" => Self::Adjective(Role::After),
+            | "optimized" | "optimised" | "candidate" | "proposed" | "improved" | "ours" => Self::Adjective(Role::After),
             "than" | "vs" | "versus" | "against" | "compared" | "as" | "like" | "unlike" | "since"
             | "until" | "from" | "not" | "no" | "never" | "but" | "except" | "instead" | "above" | "if" | "or"
             | "that" | "would" | "should" | "isn't" | "wasn't" | "doesn't" | "didn't" | "can't" => Self::Relation,
@@ -64,13 +64,16 @@ impl Word {
             | "pytorch" | "tensorflow" | "cupy" | "onnxruntime" | "vllm" | "ollama" | "python" | "julia"
             | "jax" | "triton" | "numba" | "numpy" | "cudf" | "cutlass" | "opencv" | "transformers" | "ultralytics"
             | "sglang" | "deepstream" | "rocm" | "nvcc" | "gcc" | "clang" | "llvm" | "ubuntu"
-            | "jaxlib" | "keras" | "diffusers" | "deepspeed" | "warp" | "openmm" | "gromacs" | "ngc" => Self::Product,
-            _ if word.ends_with(".jl") => Self::Product,
+            | "jaxlib" | "keras" | "diffusers" | "deepspeed" | "warp" | "openmm" | "gromacs" | "ngc"
+            | "mxnet" | "chainer" | "paddle" | "cuml" | "rapids" | "xgboost" | "lightgbm" | "taichi" | "kokkos" | "cccl"
+            | "cub" | "thrust" | "faiss" | "tvm" | "xformers" | "flashinfer" | "comfyui" | "scipy" | "pandas" => Self::Product,
+            _ if word.ends_with(".jl") || word.ends_with(".cpp") => Self::Product,
             "the" | "a" | "an" | "this" | "my" | "our" | "with" | "w/" | "on" | "in" | "at" | "for" | "of" | "to"
             | "using" | "and" | "here" | "are" | "i" | "get" | "it" | "just" | "last" | "first" | "known"
             | "result" | "results" | "output" | "log" | "logs" | "timing" | "timings" | "numbers" | "benchmark"
             | "benchmarks" | "performance" | "profile" | "commit" | "code" | "change" | "changes"
-            | "fix" | "merge" | "upgrade" | "upgrading" | "update" | "updating" | "applying" | "applied" => Self::Filler,
+            | "fix" | "merge" | "upgrade" | "upgrading" | "update" | "updating" | "applying" | "applied"
+            | "merging" | "alpha" | "beta" | "got" | "gives" => Self::Filler,
             _ if word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit()) && word.contains(char::is_alphabetic) => Self::Filler,
             _ => Self::Other,
         }
@@ -98,6 +101,10 @@ pub struct Label {
     /// By product.
     pub versions: BTreeMap<String, String>,
     pub gpu: Option<String>,
+    /// Whether it is a word such as "baseline", which makes any title beside it the other side.
+    pub is_anchor: bool,
+    /// Whether it begins with "before" or "after".
+    is_dated: bool,
     /// The words outside the vocabulary, and those of them that stand in brackets.
     rest: Vec<String>,
     asides: Vec<String>,
@@ -126,7 +133,12 @@ fn without_phrases(text: &str) -> String {
         // The names of packages and archives.
         r"|\b(onnx) (runtime)\b|\b(onnxruntime|tensorflow|cupy)-(?:gpu|cuda\w+)|\bllama-(b\d+)-bin\S*"
     );
-    phrases.replace_all(&text.to_lowercase(), "$1$2$3$4$5$6").into()
+    let text = text.to_lowercase();
+    // Other names for a pull request. After "before" or "after", that word decides.
+    let request = pattern!(
+        r"\b(?:(?:this|my) (?:branch|changes?|diff|fix|mr)|with (?:the )?(?:fix|changes?)|pull request)\b|^\W*fixed\W*$"
+    );
+    request.replace_all(&phrases.replace_all(&text, "$1$2$3$4$5$6"), "pr").into()
 }
 
 fn tokens(text: &str) -> Vec<Token> {
@@ -168,7 +180,7 @@ fn product(name: &str) -> &str {
 fn version(tokens: &[Token], at: usize, place: Place) -> Option<(String, String)> {
     let spelled = pattern!(
         r"^(?<product>[a-z][a-z._]*?[-_]?)??(?<v>v)?(?<version>(?<numbers>\d+(?:\.\d+)*)",
-        r"(?:\.x|(?:[-+]\w|\.?(?:rc|a|b|dev|post)\d)[\w.+-]*)?)$"
+        r"(?:\.x|(?:[-+_]\w|\.?(?:rc|a|b|dev|post)\d)[\w.+-]*)?)$"
     );
     let text = Some(&tokens[at].text).filter(|text| text.contains(|c: char| c.is_ascii_digit()))?;
     let found = spelled.captures(text)?;
@@ -290,6 +302,11 @@ impl Label {
         if !label.is_plain() && times.all(|token| is_everyday(&token.text)) {
             label.role = None;
         }
+        let anchor = pattern!("^(?:baseline|original|old|before|after|pr)$");
+        let measure = pattern!("^(?:gpu|time|latency|throughput|mean|median|avg)$");
+        label.is_anchor = tokens.iter().any(|token| anchor.is_match(&token.text))
+            && label.rest.iter().all(|word| measure.is_match(word));
+        label.is_dated = matches!(tokens.first()?.text.as_str(), "before" | "after");
         Some(label)
     }
 
@@ -344,7 +361,8 @@ impl Label {
     pub fn order(&self, other: &Self) -> Option<(Ordering, Grounds)> {
         let by_role = self.role.unwrap_or(Role::Release).cmp(&other.role.unwrap_or(Role::Release));
         let counts = |one: &Self| one.role.is_some() && (one.is_plain() || self.rest == other.rest);
-        if by_role.is_ne() && counts(self) && counts(other) {
+        let is_clear = counts(self) || counts(other) || self.is_dated && other.is_dated;
+        if by_role.is_ne() && self.role.and(other.role).is_some() && is_clear {
             return Some((by_role, Grounds::Words));
         }
         let mut changes = self.changes(other).into_iter();
@@ -452,6 +470,12 @@ mod tests {
             ("ONNX Runtime 1.9", "onnxruntime-gpu 1.17"),
             ("Pond.jl 5.2", "Pond.jl master"),
             ("llama-b4100-bin-win-x64", "llama-b4200-bin-win-x64"),
+            ("1.9 beta", "master"),
+            ("master", "This branch"),
+            ("Before this change", "With the fix"),
+            ("Before kernel fusion", "After fusing the loops"),
+            ("Baseline", "New tiled kernel"),
+            ("v0.1.12_2", "v0.2.0_1"),
             ("The commit before the breaking commit", "The breaking commit"),
         ] {
             assert_eq!(order(older, newer), Some(Ordering::Less), "{older} and {newer}");

@@ -25,6 +25,7 @@ mod draft;
 mod executions;
 mod export;
 mod failure;
+mod figures;
 mod input;
 mod label;
 mod names;
@@ -50,7 +51,7 @@ pub use difference::difference;
 pub use export::{CsvWriter, write_json_line};
 use input::Input;
 pub use names::device_notes;
-use readers::{Placed, Placements};
+use readers::{Placed, Placements, Reach};
 use room::Room;
 pub use sides::{Basis, BeforeAndAfter, Choice, Chosen, side, sides};
 pub use text::Text;
@@ -69,6 +70,8 @@ pub struct Options {
     pub date_order: Option<DateOrder>,
     /// With any of these, the file is a program's own output, and only they are read.
     pub metrics: Vec<Metric>,
+    /// Of the typed figures for which the text gives none.
+    pub unit: Option<String>,
     /// For [`sides`].
     pub choice: Option<Choice>,
 }
@@ -168,7 +171,8 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
 /// Reads a file of any known format. Errors are for people: print them with `{:#}`.
 pub fn read(bytes: &[u8], options: &Options) -> Result<Contents> {
     let text = Text::copied(bytes)?;
-    let readers::Found { format, runs, notes, .. } = readers::find(&text, options)?;
+    let readers::Found { format, runs, notes, .. } =
+        readers::find(&text, options, Reach::Labelled)?;
     let runs = collect(runs, bytes.len(), options)?
         .into_iter()
         .map(|placed| to_store(placed.run))
@@ -196,7 +200,7 @@ fn collect(placed: Placements, bytes: usize, options: &Options) -> Result<Vec<Pl
 
 /// Reads a file run by run, for one that is too large to hold as runs.
 pub fn stream<'a>(text: &'a Text, options: &'a Options) -> Result<Stream<'a>> {
-    let readers::Found { format, runs, notes, .. } = readers::find(text, options)?;
+    let readers::Found { format, runs, notes, .. } = readers::find(text, options, Reach::Labelled)?;
     let mut finish = finisher(options);
     let runs = Box::new(runs.map(move |placed| finish(to_store(placed?.run))));
     Ok(Stream { format, runs, notes: notes.sentences })

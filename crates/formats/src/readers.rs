@@ -44,13 +44,13 @@ use crate::{
     input::{Notes, json::non_finite_as_null},
 };
 
-pub use typed_table::{COLUMN, TOOL as TYPED_TABLE};
+pub use typed_table::COLUMN;
 
 /// The facts that tools print which are versions, beside those of the platform.
 pub const VERSIONS: [&str; 8] =
     [llama_bench::BUILD, "cupy", "julia", "nccl", "ollama", "python", "pytorch", "ultralytics"];
 
-pub const TYPED_LAYOUT: &str = "A table that you type needs a unit, and a column for each side:\n\
+const TYPED_LAYOUT: &str = "Figures that you type need a side and a unit, or --unit, as in \"CUDA 12.4: 14 ms\" or:\n\
     | Benchmark | CUDA 11.8 | CUDA 12.4 |\n|---|---|---|\n| detect | 12 ms | 14 ms |";
 
 pub struct Tool {
@@ -101,7 +101,15 @@ const TOOLS: &[Tool] = &[
     nsight_compute::TOOL,
     nsight_systems::TOOL,
 ];
-const TYPED: &[Tool] = &[typed_table::TOOL, typed_list::TOOL];
+
+/// Which of the figures that a person typed, or that their own program printed, are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Those whose sides have labels, and those of a text that holds nothing else.
+    Labelled,
+    /// Whatever may be a side, so that the user can choose.
+    Unlabelled,
+}
 
 type Runs<'a> = Box<dyn Iterator<Item = Result<Run>> + Send + 'a>;
 
@@ -129,11 +137,20 @@ pub struct Found<'a> {
     pub notes: Notes,
     /// Whether a label comes right after the last output, and may be meant for it.
     pub has_label_below: bool,
+    /// Whether no tool wrote it.
+    pub is_typed: bool,
     /// What a person typed beside a tool's outputs.
     pub typed: Option<Box<Found<'a>>>,
 }
 
-pub fn find<'a>(text: &'a Text, options: &'a Options) -> Result<Found<'a>> {
+impl<'a> Found<'a> {
+    fn new(format: &'static str, runs: Placements<'a>) -> Self {
+        let notes = Notes::default();
+        Self { format, runs, notes, has_label_below: false, is_typed: false, typed: None }
+    }
+}
+
+pub fn find<'a>(text: &'a Text, options: &'a Options, reach: Reach) -> Result<Found<'a>> {
     let whole = text.whole();
     ensure!(!whole.trim().is_empty(), "the file is empty");
     if !options.metrics.is_empty() {
@@ -157,8 +174,13 @@ pub fn find<'a>(text: &'a Text, options: &'a Options) -> Result<Found<'a>> {
     if let Some(sheet) = csv::inside(&input) {
         return own(csv::NAME, csv::read(text.keep(sheet.into()), options));
     }
+    let typed_tools = match reach {
+        Reach::Labelled => &[typed_table::TOOL, typed_list::TOOL],
+        Reach::Unlabelled => &[typed_table::UNLABELLED, typed_list::UNLABELLED],
+    };
     if let Some(found) = read_tools(&input, TOOLS)? {
-        let mut typed = read_tools(&input, TYPED).ok().flatten().filter(|_| !input.has_documents());
+        let mut typed =
+            read_tools(&input, typed_tools).ok().flatten().filter(|_| !input.has_documents());
         if let Some(typed) = &mut typed {
             typed.notes.has_unread = true;
             typed.notes.sentences.push(format!(
@@ -168,9 +190,9 @@ pub fn find<'a>(text: &'a Text, options: &'a Options) -> Result<Found<'a>> {
         }
         return Ok(Found { typed: typed.map(Box::new), ..found });
     }
-    let typed = read_tools(&input, TYPED);
+    let typed = read_tools(&input, typed_tools);
     if let Ok(Some(found)) = typed {
-        return Ok(found);
+        return Ok(Found { is_typed: true, ..found });
     }
     recognise_unread(&input)?;
     typed?;
@@ -181,10 +203,7 @@ pub fn find<'a>(text: &'a Text, options: &'a Options) -> Result<Found<'a>> {
         return Ok(found);
     }
     if let Some(fault) = input.coverage.first_missed().or_else(|| typed_list::fault(&input)) {
-        bail!(
-            "{fault}; write each figure with its side and its unit, as in \"CUDA 12.4: 14 ms\", \
-             or give --metric NAME=REGEX. {TYPED_LAYOUT}"
-        );
+        bail!("{fault}. {TYPED_LAYOUT}");
     }
     let names = TOOLS.iter().map(|tool| tool.name).join(", ");
     let cause = input.notes().sentences.first().map(|note| format!(" {note}")).unwrap_or_default();
@@ -200,7 +219,7 @@ fn own<'a>(format: &'static str, runs: Result<Runs<'a>>) -> Result<Found<'a>> {
     let placed =
         move |run: Result<Run>| Ok(Placed { run: run.with_context(context)?, origin: None });
     let runs = Box::new(runs.with_context(context)?.map(placed));
-    Ok(Found { format, runs, notes: Notes::default(), has_label_below: false, typed: None })
+    Ok(Found::new(format, runs))
 }
 
 fn read_tools(input: &Input, tools: &'static [Tool]) -> Result<Option<Found<'static>>> {
@@ -230,7 +249,7 @@ fn read_tools(input: &Input, tools: &'static [Tool]) -> Result<Option<Found<'sta
     input.check_room(nameless * failure::MOST_BENCHMARKS)?;
     failure::spell_out(runs.iter_mut().map(|placed| &mut placed.run).collect(), &[]);
     let runs = Box::new(runs.into_iter().map(Ok));
-    Ok(Some(Found { format: first.name, runs, notes: input.notes(), has_label_below, typed: None }))
+    Ok(Some(Found { notes: input.notes(), has_label_below, ..Found::new(first.name, runs) }))
 }
 
 fn place(drafts: Vec<(&'static Tool, Draft)>, input: &Input) -> Result<Vec<Placed>> {

@@ -2,7 +2,10 @@
 
 use anyhow::{Result, ensure};
 
-use crate::cells::{delimiter::Delimiter, trim};
+use crate::{
+    amount::Amount,
+    cells::{delimiter::Delimiter, trim},
+};
 
 /// A pattern for a number and a unit of time, each in a group.
 pub const AMOUNT: &str = r"(\d[0-9.,]*(?:e[+-]?\d+)?) ?([nuµμm]?s)\b";
@@ -179,6 +182,15 @@ impl<'a> Table<'a> {
         })
     }
 
+    pub fn has_figures(&self) -> bool {
+        self.rows().any(|(_, cells)| cells.iter().any(|cell| Amount::of(cell).is_some()))
+    }
+
+    /// Whether its first line has only words, as a header has.
+    pub fn has_titles(&self) -> bool {
+        !self.header.names.iter().any(|name| starts_with_digit(name) || has_timing(name))
+    }
+
     /// The cells of each row, with the number of its line.
     pub fn rows(&self) -> impl Iterator<Item = (usize, Vec<String>)> + Clone {
         self.rows.iter().map(|&(number, line)| (number, self.header.layout.split(line)))
@@ -200,7 +212,7 @@ pub fn is_sum(figure: f64, parts: impl Iterator<Item = f64>) -> bool {
 
 /// Whether this is the line under a header, or a border.
 pub fn is_rule(line: &str) -> bool {
-    pattern!(r"^[\s:|+\u{2500}-\u{257F}]*[-=─━][-=\s:|+\u{2500}-\u{257F}]*$").is_match(line)
+    pattern!(r"^[\s:|+\u{2500}-\u{257F}]*[-=─━═][-=\s:|+\u{2500}-\u{257F}]*$").is_match(line)
 }
 
 /// The first word of a line, and what follows it.

@@ -160,5 +160,6 @@ fn without_markup(line: &str) -> Cow<'_, str> {
     }
     const OPENING: &str = r"^\u{FEFF}|^\s*(?:`+|<(?:pre|code|details|summary)>)+";
     const CLOSING: &str = r"|(?:`|</(?:pre|code|details|summary)>|<br ?/?>)+\s*$";
-    pattern!(OPENING, CLOSING).replace_all(line, "")
+    const LINK: &str = r"|\[([^\[\]]*)\]\(https?:[^()\s]*\)";
+    pattern!(OPENING, CLOSING, LINK).replace_all(line, "$1")
 }

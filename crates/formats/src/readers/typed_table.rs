@@ -7,21 +7,27 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use warpwatch_protocol::{Conversion, FactName, Measurement};
 
-use super::Tool;
+use super::{Reach, Tool};
 use crate::{
     Input,
     amount::{Amount, Scale},
     capture,
     cells::{delimiter::Delimiter, number::Numbers, unit},
     draft::{self, Draft},
+    figures::joined,
     label::{Label, Place},
     table::{COLUMNS, Layout, TOTALS, Table, is_sum, names_total},
 };
 
-pub const TOOL: Tool = Tool { name: "a typed table", read, ..Tool::PLAIN };
+pub const TOOL: Tool =
+    Tool { name: "a typed table", read: |input| read(input, Reach::Labelled), ..Tool::PLAIN };
+pub const UNLABELLED: Tool = Tool { read: |input| read(input, Reach::Unlabelled), ..TOOL };
 
 /// The fact that holds a side's title, where that gives no product's version.
 pub const COLUMN: &str = "column";
+
+/// A longer table lists benchmarks, and not the sides of one.
+const MOST_RIVAL_ROWS: usize = 8;
 
 const RATIOS: &str = "ratios of other figures";
 
@@ -47,28 +53,38 @@ struct Side {
     figures: Vec<Figure>,
 }
 
+impl Side {
+    fn new(title: &str, figures: impl IntoIterator<Item = Figure>) -> Self {
+        Self { title: title.into(), facts: Vec::new(), figures: Vec::from_iter(figures) }
+    }
+}
+
 struct Grid<'a> {
     table: &'a Table<'a>,
+    input: &'a Input<'a>,
     names: Vec<String>,
     rows: Vec<(usize, Vec<String>)>,
 }
 
-fn read(input: &Input) -> Result<Vec<Draft>> {
+fn read(input: &Input, reach: Reach) -> Result<Vec<Draft>> {
     let mut drafts = Vec::new();
     for layout in LAYOUTS {
-        for table in Table::all(input.lines(), layout) {
-            if !table.rows().any(|(_, cells)| cells.iter().any(|cell| Amount::of(cell).is_some())) {
-                continue;
-            }
+        let tables = || Table::all(input.lines(), layout).filter(Table::has_figures);
+        let places = tables().map(|table| (table.header.names, input.label_above(table.line).0));
+        let places = places.unique().counts_by(|(names, _)| names);
+        for table in tables() {
             // Each column is tried as a side.
             input.spend_on_outputs(table.header.names.len())?;
             let grid = Grid::of(&table, input)?;
-            let is_meant = layout == Layout::Markdown && table.is_ruled;
-            let sides = grid
-                .by_columns()
-                .or_else(|| grid.by_rows())
-                .or_else(|| is_meant.then(|| grid.of_one_side()));
-            drafts.extend(grid.read(sides.unwrap_or_default(), input)?);
+            // Lines of a log may line up by chance.
+            let is_meant = layout == Layout::Markdown && table.is_ruled
+                || table.has_titles()
+                    && (reach == Reach::Unlabelled || places.get(&table.header.names) > Some(&1));
+            let sides = grid.by_columns().or_else(|| grid.by_rows()).or_else(|| {
+                let rivals = if reach == Reach::Unlabelled { grid.rivals() } else { None };
+                rivals.or_else(|| Some(vec![grid.of_one_side()])).filter(|_| is_meant)
+            });
+            drafts.extend(grid.read(sides.unwrap_or_default())?);
             input.check_room(3 * drafts.len())?;
         }
     }
@@ -82,6 +98,13 @@ pub(super) fn titled(line: usize, title: &str) -> Draft {
     label.known_versions().for_each(|(product, version)| draft.set(product, Some(version)));
     draft.caption = (!title.is_empty()).then(|| title.into());
     draft
+}
+
+/// The figures of a column, under the names of their rows.
+fn down(column: usize, names: &[String], measure: &str) -> Vec<Figure> {
+    let figure =
+        |(row, name): (usize, &String)| Figure { row, column, name: joined([name, measure]) };
+    names.iter().enumerate().map(figure).collect()
 }
 
 fn is_failure(cell: &str) -> bool {
@@ -120,7 +143,7 @@ fn are_ordered(labels: &[&Label]) -> bool {
 }
 
 impl<'a> Grid<'a> {
-    fn of(table: &'a Table, input: &Input) -> Result<Self> {
+    fn of(table: &'a Table, input: &'a Input) -> Result<Self> {
         let mut names = table.header.names.clone();
         // The corner above the rows' names may be blank.
         if table.rows().next().is_some_and(|(_, cells)| cells.len() == names.len() + 1) {
@@ -134,7 +157,7 @@ impl<'a> Grid<'a> {
                 [old, new].map(|name| Label::of(name, Place::Title)).iter().flatten(),
             ))
         {
-            (*base, *head) = ("t/s baseline".into(), "t/s new".into());
+            (*base, *head) = (format!("t/s baseline ({old})"), format!("t/s new ({new})"));
         }
         let mut rows = Vec::<(usize, Vec<String>)>::new();
         for (number, mut cells) in table.rows() {
@@ -157,8 +180,8 @@ impl<'a> Grid<'a> {
             input.check_room(rows.len() * names.len())?;
             rows.push((number, cells));
         }
-        let mut grid = Self { table, names, rows };
-        if grid.ends_in_total(input)
+        let mut grid = Self { table, input, names, rows };
+        if grid.ends_in_total()
             && let Some((number, _)) = grid.rows.pop()
         {
             input.coverage.leave_out(number, TOTALS);
@@ -167,11 +190,11 @@ impl<'a> Grid<'a> {
     }
 
     /// A total that is not the sum of the rows above it was measured by itself, and is a result.
-    fn ends_in_total(&self, input: &Input) -> bool {
+    fn ends_in_total(&self) -> bool {
         let Some((_, last)) = self.rows.last() else { return false };
         let value = |cell: &str| {
             let amount = Amount::of(cell)?;
-            Some(Conversion::of(amount.symbol).apply(input.number(amount.value).ok()?))
+            Some(Conversion::of(amount.symbol).apply(self.input.number(amount.value).ok()?))
         };
         let adds_up = |at: usize| {
             let parts = self.cells(at).take(self.rows.len() - 1).filter_map(value);
@@ -190,17 +213,27 @@ impl<'a> Grid<'a> {
         self.cells(column).any(|cell| Amount::of(cell).is_some())
     }
 
-    /// The columns of results: those whose cells or title give a unit.
+    /// What a column's cells or its title say that it counts.
+    fn scale(&self, column: usize) -> Option<Scale> {
+        let of_cell = |cell| Amount::of(cell)?.scale();
+        self.cells(column).find_map(of_cell).or_else(|| Scale::of(&[&self.names[column]]))
+    }
+
+    /// Parameters are mostly whole numbers, and results seldom are.
+    fn has_fractions(&self, column: usize) -> bool {
+        self.cells(column).any(|cell| pattern!(r"\d\.\d*[1-9]").is_match(cell))
+    }
+
+    /// The columns of results: those with a unit, or else those with fractions if a unit is stated for all.
     fn measures(&self, from: usize) -> Vec<usize> {
-        let has_scale = |at: usize| {
-            Scale::of(&[&self.names[at]]).is_some()
-                || self
-                    .cells(at)
-                    .any(|cell| Amount::of(cell).is_some_and(|one| one.scale().is_some()))
-        };
-        (from..self.names.len())
-            .filter(|&at| !is_derived(&self.names[at]) && self.has_figures(at) && has_scale(at))
-            .collect()
+        let all = (from..self.names.len())
+            .filter(|&at| !is_derived(&self.names[at]) && self.has_figures(at));
+        let own = Vec::from_iter(all.clone().filter(|&at| self.scale(at).is_some()));
+        if !own.is_empty() || self.input.scale(None, self.table.line, self.table.above).is_none() {
+            return own;
+        }
+        let has_fractions = all.clone().any(|at| self.has_fractions(at));
+        all.filter(|&at| self.has_fractions(at) == has_fractions).collect()
     }
 
     /// The name of each row, from these columns. A blank cell repeats the one above it.
@@ -224,26 +257,26 @@ impl<'a> Grid<'a> {
         self.rows.iter().map(name).collect()
     }
 
+    /// The corner says what a bare number is: a version of a product, or the value of a parameter.
+    fn title(&self, column: usize) -> String {
+        let is_bare = self.names[column].parse::<f64>().is_ok() && column > 0;
+        joined([if is_bare { &self.names[0] } else { "" }, &self.names[column]])
+    }
+
     /// `| Benchmark | CUDA 11.8 | CUDA 12.4 |`. A side may have several columns, each for a measure.
     fn by_columns(&self) -> Option<Vec<Side>> {
         let title = |at: usize| {
-            let name = &self.names[at];
+            let (name, title) = (&self.names[at], self.title(at));
             // With no rule under it, a line of numbers is a row of results.
-            let place = if self.table.is_ruled { Place::Title } else { Place::Line };
-            // The corner says what bare numbers are: versions of a product, or values of a parameter.
-            let (title, label) = if name.parse::<f64>().is_ok() && at > 0 {
-                let title = joined([self.names[0].as_str(), name]);
-                let label = Label::of(&title, place)?;
-                (title, label)
-            } else {
-                let place = if Amount::of(name).is_some() { place } else { Place::Title };
-                let label =
-                    Label::of(name, place).or_else(|| commit(name).map(|_| Label::default()));
-                (name.clone(), label?)
-            };
-            ((self.has_figures(at) || self.cells(at).any(is_failure))
-                && (label.is_plain() || !is_derived(name)))
-            .then_some((at, title, label))
+            let is_row = !self.table.is_ruled && Amount::of(name).is_some();
+            let label = Label::of(&title, if is_row { Place::Line } else { Place::Title });
+            let label = label.or_else(|| commit(&title).map(|_| Label::default()))?;
+            // `max new tokens` is a parameter.
+            let is_parameter =
+                label.versions.is_empty() && self.scale(at).is_none() && !self.has_fractions(at);
+            let has_results = self.has_figures(at) || self.cells(at).any(is_failure);
+            (has_results && (label.is_plain() || !is_derived(name) && !is_parameter))
+                .then_some((at, title, label))
         };
         let columns = Vec::from_iter((0..self.names.len()).filter_map(title));
         let labels = Vec::from_iter(columns.iter().map(|(.., label)| label));
@@ -252,11 +285,14 @@ impl<'a> Grid<'a> {
         let differ =
             !columns.iter().map(|(_, title, label)| (label.side(), commit(title))).all_equal();
         (are_ordered(&labels) || are_plain && differ).then_some(())?;
-        // Each side has several columns, and each measure stands under several sides.
+        // Each side has several columns whose measures stand under another side too.
+        let is_shared = |label: &Label| {
+            labels
+                .iter()
+                .any(|other| other.side() != label.side() && other.measure() == label.measure())
+        };
         let has_measures = labels.iter().all(|label| {
-            let (own, others): (Vec<&Label>, _) =
-                labels.iter().partition(|one| one.side() == label.side());
-            own.len() > 1 && others.iter().any(|other| other.measure() == label.measure())
+            labels.iter().filter(|own| own.side() == label.side() && is_shared(own)).count() > 1
         });
         // The rows' names stand before the figures, or else in the first column of words.
         let words = (0..self.names.len())
@@ -278,17 +314,10 @@ impl<'a> Grid<'a> {
                 measure if measure.is_empty() => unit.into(),
                 measure => measure,
             };
-            let figures = names.iter().enumerate().map(|(row, name)| Figure {
-                row,
-                column: *column,
-                name: joined([name.as_str(), &measure]),
-            });
+            let figures = down(*column, &names, &measure);
             match sides.iter_mut().find(|(other, _)| has_measures && other.side() == label.side()) {
                 Some((_, side)) => side.figures.extend(figures),
-                None => sides.push((
-                    label,
-                    Side { title: title.clone(), facts: Vec::new(), figures: figures.collect() },
-                )),
+                None => sides.push((label, Side::new(title, figures))),
             }
         }
         Some(sides.into_iter().map(|(_, side)| side).collect())
@@ -316,7 +345,12 @@ impl<'a> Grid<'a> {
         let keys = Vec::from_iter((0..*measures.first()?).filter(|&at| at != labels));
         // With a row for each side, the other columns describe the sides. With more, they name the rows.
         let are_facts = titles.iter().map(|(title, _)| title).all_unique();
-        let names = self.row_names(if are_facts { &[] } else { &keys });
+        // A column that numbers the rows would pair none of them.
+        let counter = pattern!(r"(?i)^(?:id|#|no\.?|run|row|index|)$");
+        let is_counter =
+            |at: usize| counter.is_match(&self.names[at]) && self.cells(at).all_unique();
+        let is_name = |&at: &usize| !are_facts && !is_counter(at);
+        let names = self.row_names(&Vec::from_iter(keys.iter().copied().filter(is_name)));
         let mut sides = IndexMap::new();
         for (row, (title, _)) in titles.iter().enumerate() {
             let facts =
@@ -329,13 +363,41 @@ impl<'a> Grid<'a> {
         Some(sides.into_values().collect())
     }
 
-    /// `| Model | FPS |`
-    fn of_one_side(&self) -> Vec<Side> {
+    /// The columns of results, and the name of each row from the columns before them.
+    fn measures_and_names(&self) -> (Vec<usize>, Vec<String>) {
         let measures = self.measures(1);
         let names = self.row_names(&Vec::from_iter(0..measures.first().copied().unwrap_or(0)));
+        (measures, names)
+    }
+
+    /// `| Model | FPS |`
+    fn of_one_side(&self) -> Side {
+        let (measures, names) = self.measures_and_names();
         let figures =
             names.iter().enumerate().flat_map(|(row, name)| self.figures(row, name, &measures));
-        vec![Side { title: String::new(), facts: Vec::new(), figures: figures.collect() }]
+        Side::new("", figures)
+    }
+
+    /// `| Size | A (ms) | B (ms) |`: the columns that count one thing, and the rows that have names.
+    /// A label among either shows that the sides are those.
+    fn rivals(&self) -> Option<Vec<Side>> {
+        let (measures, names) = self.measures_and_names();
+        let unit = |&at: &usize| self.scale(at).map(|scale| scale.unit());
+        let counts = measures.iter().counts_by(unit);
+        let columns = measures.iter().filter(|&at| counts[&unit(at)] > 1);
+        let columns = columns.map(|&at| Side::new(&self.title(at), down(at, &names, "")));
+        let are_few = (2..=MOST_RIVAL_ROWS).contains(&names.len()) && !self.has_figures(0);
+        let rows = names.iter().enumerate().filter(|_| are_few);
+        let rows = rows.map(|(row, name)| Side::new(name, self.figures(row, "", &measures)));
+        let (mut columns, mut rows) = (Vec::from_iter(columns), Vec::from_iter(rows));
+        let is_labelled = |side: &Side| Label::of(&side.title, Place::Title).is_some();
+        if columns.iter().any(is_labelled) {
+            rows.clear();
+        } else if rows.iter().any(is_labelled) {
+            columns.clear();
+        }
+        columns.append(&mut rows);
+        Some(columns).filter(|sides| !sides.is_empty())
     }
 
     fn figures(&self, row: usize, name: &str, measures: &[usize]) -> Vec<Figure> {
@@ -347,7 +409,8 @@ impl<'a> Grid<'a> {
         measures.iter().map(figure).collect()
     }
 
-    fn read(&self, sides: Vec<Side>, input: &Input) -> Result<Vec<Draft>> {
+    fn read(&self, sides: Vec<Side>) -> Result<Vec<Draft>> {
+        let input = self.input;
         let amount = |figure: &Figure| Amount::of(&self.rows[figure.row].1[figure.column]);
         let all = sides.iter().flat_map(|side| &side.figures);
         let values =
@@ -375,7 +438,7 @@ impl<'a> Grid<'a> {
             let scale = match amount.scale().or_else(|| Scale::of(&titles)) {
                 scale @ Some(Scale::Unit(_)) => scale,
                 _ if figure.name.contains('%') || is_derived(&figure.name) => None,
-                direction => Scale::or_stated(direction, self.table.above),
+                direction => input.scale(direction, self.table.line, self.table.above),
             }?;
             let read = input
                 .spend_on(&figure.name)
@@ -420,8 +483,4 @@ impl<'a> Grid<'a> {
         }
         Ok(drafts)
     }
-}
-
-fn joined<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).join(" ")
 }

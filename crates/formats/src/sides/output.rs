@@ -1,6 +1,6 @@
 //! The outputs in one text, each with what says which side it is.
 
-use std::{hash::Hash, sync::Arc};
+use std::{cmp::Ordering, hash::Hash, sync::Arc};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -9,7 +9,7 @@ use warpwatch_protocol::{BenchmarkName, FactKind, FactName, Measurement, Propert
 use crate::{
     caption::Caption,
     cells::quoted,
-    label::{Label, Place},
+    label::{Grounds, Label, Place, Role, mentions_side},
     readers::{self, Origin, Placed},
 };
 
@@ -84,6 +84,24 @@ impl Output {
 
     pub fn label(&self) -> Label {
         label(&self.caption, &self.runs[0])
+    }
+
+    /// Whether this is older or newer than another, where the two leave no doubt of it.
+    pub fn order(&self, other: &Self) -> Option<(Ordering, Grounds)> {
+        // Of two columns, the one beside "Baseline" needs no label.
+        let anchored = |one: &Self, other: &Self| {
+            let is_bare = other.caption.is_own && !mentions_side(&other.caption.text, Place::Title);
+            let anchor = one
+                .caption
+                .label
+                .as_ref()
+                .filter(|label| label.is_anchor && one.caption.is_own && is_bare);
+            Some(anchor?.role?.cmp(&Role::Current)).filter(|order| order.is_ne())
+        };
+        self.label().order(&other.label()).or_else(|| {
+            let order = anchored(self, other).or_else(|| Some(anchored(other, self)?.reverse()));
+            Some((order?, Grounds::Words))
+        })
     }
 
     /// Alike for the outputs of one side.

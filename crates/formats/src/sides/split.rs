@@ -17,8 +17,10 @@ use super::{
 use crate::{
     Contents, Options, Text,
     draft::benchmark_name,
+    figures::joined,
+    input::Notes,
     label::{Grounds, RELEASE},
-    readers::{self, Found, Placed, TYPED_LAYOUT, TYPED_TABLE},
+    readers::{self, Found, Placed, Reach},
 };
 
 /// The outputs on each side, by their places.
@@ -37,18 +39,27 @@ type Doubt = String;
 /// Reads one text that holds a before and an after. Errors are for people: print them with `{:#}`.
 pub fn sides(bytes: &[u8], options: &Options) -> Result<BeforeAndAfter> {
     let text = Text::copied(bytes)?;
-    let mut found = readers::find(&text, options)?;
-    let typed = found.typed.take().filter(|_| options.choice.is_none());
+    let paste = |found| Paste::of(found, bytes.len(), options);
+    let mut labelled = readers::find(&text, options, Reach::Labelled);
+    let typed = labelled.as_mut().ok().and_then(|found| found.typed.take());
+    let labelled = labelled.and_then(paste);
+    if labelled.as_ref().ok().is_none_or(Paste::lacks_labels)
+        && let Ok(unlabelled) = readers::find(&text, options, Reach::Unlabelled).and_then(paste)
+        && has_repeats(unlabelled.outputs.iter())
+    {
+        return unlabelled.sides(options);
+    }
     // Beside outputs that cannot be told apart, a thread often has its own table of them.
-    of(found, bytes.len(), options).or_else(|refusal| {
-        typed.and_then(|typed| of(*typed, bytes.len(), options).ok()).ok_or(refusal)
+    let typed = typed.filter(|_| options.choice.is_none());
+    labelled?.sides(options).or_else(|refusal| {
+        typed.and_then(|typed| paste(*typed).ok()?.sides(options).ok()).ok_or(refusal)
     })
 }
 
 /// As [`read`](crate::read), for a file that is to be one side. One with a before and an after is refused.
 pub fn side(bytes: &[u8], options: &Options) -> Result<Contents> {
     let text = Text::copied(bytes)?;
-    let Found { format, runs, notes, .. } = readers::find(&text, options)?;
+    let Found { format, runs, notes, .. } = readers::find(&text, options, Reach::Labelled)?;
     let placed = crate::collect(runs, bytes.len(), options)?;
     let mut firsts = HashMap::new();
     for (at, Placed { run, origin }) in placed.iter().enumerate() {
@@ -72,61 +83,83 @@ pub fn side(bytes: &[u8], options: &Options) -> Result<Contents> {
     Ok(Contents { format, runs, notes: notes.sentences, has_unread: notes.has_unread })
 }
 
-fn of(found: Found, bytes: usize, options: &Options) -> Result<BeforeAndAfter> {
-    let mut outputs = Output::all(crate::collect(found.runs, bytes, options)?);
-    ensure!(
-        outputs.len() > 1 || found.format != TYPED_TABLE.name,
-        "the table shows only one side: no two of its columns or rows have titles that say which is \
-         the older. Title them \"Before\" and \"After\", or with their versions. {TYPED_LAYOUT}"
-    );
-    ensure!(
-        outputs.len() > 1,
-        "this was read as {}, but its labels and versions show only one side; put \"Before:\" and \
-         \"After:\" above the two, or give them apart",
-        found.format
-    );
-    let split = match &options.choice {
-        Some(choice) => {
-            let places = choice.places(outputs.len()).map_err(|error| error.to_string());
-            places.map(|[base, head]| Split { base, head, ..Split::default() })
-        }
-        None if found.has_label_below => {
-            Err("a label follows the last output, so the labels may stand below their outputs"
-                .into())
-        }
-        None => split(&outputs),
-    };
-    let split = split.or_else(|doubt| refuse(&doubt, &outputs))?;
-    let (by, grounds) = match &split.grounds {
-        None => (Basis::Choice, "as you chose".into()),
-        Some(Grounds::Words) => (Basis::Labels, "going by their labels".into()),
-        Some(Grounds::Versions(product)) if product == RELEASE => {
-            (Basis::Versions, "going by their versions".into())
-        }
-        Some(Grounds::Versions(product)) => {
-            (Basis::Versions, format!("going by the version of {product}"))
-        }
-    };
-    let [base, head] = [&split.base, &split.head].map(|places| list(places, &outputs));
-    let mut notes = vec![format!("Before is {base}, and after is {head}, {grounds}.")];
-    let taken = HashSet::<_>::from_iter(split.base.iter().chain(&split.head));
-    let others = Vec::from_iter((0..outputs.len()).filter(|at| !taken.contains(at)));
-    if !others.is_empty() {
-        notes.push(format!("Left out {}: on neither side.", list(&others, &outputs)));
+/// What was read in a text that is to hold both sides.
+struct Paste {
+    format: &'static str,
+    outputs: Vec<Output>,
+    notes: Notes,
+    has_label_below: bool,
+    is_typed: bool,
+}
+
+/// Whether any benchmark is in two of the outputs.
+fn has_repeats<'a>(outputs: impl Iterator<Item = &'a Output>) -> bool {
+    !outputs.flat_map(|output| output.subjects().unique()).all_unique()
+}
+
+impl Paste {
+    fn of(found: Found, bytes: usize, options: &Options) -> Result<Self> {
+        let Found { format, runs, notes, has_label_below, is_typed, .. } = found;
+        let outputs = Output::all(crate::collect(runs, bytes, options)?);
+        Ok(Self { format, outputs, notes, has_label_below, is_typed })
     }
-    notes.extend(found.notes.sentences);
-    // In a fleet's file, a device that was not upgraded is no part of the question.
-    let is_skipped =
-        split.grounds.is_some() && others.iter().any(|&at| outputs[at].origin.is_some());
-    let assumed = share_size(&mut outputs, &split);
-    name_alike(&mut outputs, &split)?;
-    let runs =
-        [&split.base, &split.head].map(|places| runs(places, &mut outputs, split.grounds.as_ref()));
-    let mut sides = BeforeAndAfter::new(runs, notes)?;
-    sides.chosen = Chosen { by, base: Some(base), head: Some(head) };
-    sides.has_unread = found.notes.has_unread || is_skipped;
-    sides.assumed.extend(assumed);
-    Ok(sides)
+
+    /// Whether it is typed, and gives no benchmark under two labels.
+    fn lacks_labels(&self) -> bool {
+        let labelled = self.outputs.iter().filter(|output| output.caption.label.is_some());
+        self.is_typed && !has_repeats(labelled)
+    }
+
+    fn sides(self, options: &Options) -> Result<BeforeAndAfter> {
+        let Self { format, mut outputs, notes: left_out, has_label_below, .. } = self;
+        ensure!(
+            outputs.len() > 1,
+            "this was read as {format}, but its labels and versions show only one side; put \
+             \"Before:\" and \"After:\" above the two, or give them apart"
+        );
+        let split = match &options.choice {
+            Some(choice) => {
+                let places = choice.places(outputs.len()).map_err(|error| error.to_string());
+                places.map(|[base, head]| Split::chosen(base, head, &outputs))
+            }
+            None if has_label_below => {
+                Err("a label follows the last output, so the labels may stand below their outputs"
+                    .into())
+            }
+            None => split(&outputs),
+        };
+        let split = split.or_else(|doubt| refuse(&doubt, &outputs))?;
+        let (by, grounds) = match &split.grounds {
+            None => (Basis::Choice, "as you chose".into()),
+            Some(Grounds::Words) => (Basis::Labels, "going by their labels".into()),
+            Some(Grounds::Versions(product)) if product == RELEASE => {
+                (Basis::Versions, "going by their versions".into())
+            }
+            Some(Grounds::Versions(product)) => {
+                (Basis::Versions, format!("going by the version of {product}"))
+            }
+        };
+        let [base, head] = [&split.base, &split.head].map(|places| list(places, &outputs));
+        let mut notes = vec![format!("Before is {base}, and after is {head}, {grounds}.")];
+        let taken = HashSet::<_>::from_iter(split.base.iter().chain(&split.head));
+        let others = Vec::from_iter((0..outputs.len()).filter(|at| !taken.contains(at)));
+        if !others.is_empty() {
+            notes.push(format!("Left out {}: on neither side.", list(&others, &outputs)));
+        }
+        notes.extend(left_out.sentences);
+        // In a fleet's file, a device that was not upgraded is no part of the question.
+        let is_skipped =
+            split.grounds.is_some() && others.iter().any(|&at| outputs[at].origin.is_some());
+        let assumed = share_size(&mut outputs, &split);
+        name_alike(&mut outputs, &split)?;
+        let runs = [&split.base, &split.head]
+            .map(|places| runs(places, &mut outputs, split.grounds.as_ref()));
+        let mut sides = BeforeAndAfter::new(runs, notes)?;
+        sides.chosen = Chosen { by, base: Some(base), head: Some(head) };
+        sides.has_unread = left_out.has_unread || is_skipped;
+        sides.assumed.extend(assumed);
+        Ok(sides)
+    }
 }
 
 /// Some versions of a tool print no size. Gives the other side's, if it has only one, and the sentence that says so.
@@ -198,7 +231,10 @@ fn split_each(sets: Vec<Vec<usize>>, outputs: &[Output]) -> Result<Split, Doubt>
         match &grouped(&set, |at| outputs[at].side())[..] {
             [_] => {}
             [one, other] => split.add(one, other, outputs)?,
-            many => return Err(format!("the text has {} sides, and two are compared", many.len())),
+            many => {
+                let doubt = format!("the text has {} sides, and two are compared", many.len());
+                split.add_cases(&set, outputs).ok_or(doubt)?;
+            }
         }
     }
     split.base.sort_unstable();
@@ -210,8 +246,47 @@ fn split_each(sets: Vec<Vec<usize>>, outputs: &[Output]) -> Result<Split, Doubt>
 }
 
 impl Split {
+    /// Typed columns from several tables are no repeats, so they are paired in their order.
+    fn chosen(base: Vec<usize>, head: Vec<usize>, outputs: &[Output]) -> Self {
+        let mut split = Self::default();
+        let is_column = |&at: &usize| outputs[at].runs[0].facts.contains_key(readers::COLUMN);
+        if base.len() == head.len()
+            && base.iter().all(is_column)
+            && has_repeats(base.iter().map(|&at| &outputs[at]))
+        {
+            for (number, (&old, &new)) in (1..).zip(base.iter().zip(&head)) {
+                split.add_section(number, &[old, new], &outputs[old].caption.topic);
+            }
+        }
+        Self { base, head, ..split }
+    }
+
+    /// "Before (small)", "After (small)", "Before (large)" and "After (large)" are two sides of two cases.
+    fn add_cases(&mut self, set: &[usize], outputs: &[Output]) -> Option<()> {
+        let case = |at: usize| {
+            let label = outputs[at].label();
+            joined([label.gpu.as_deref().unwrap_or_default(), &label.measure()])
+        };
+        for (number, places) in (1..).zip(grouped(set, case)) {
+            let [one, other] = &grouped(&places, |at| outputs[at].side())[..] else { return None };
+            let sections = self.sections.len();
+            self.add(one, other, outputs).ok()?;
+            (self.sections.len() == sections).then_some(())?;
+            self.add_section(number, &places, &case(places[0]));
+        }
+        Some(())
+    }
+
+    fn add_section(&mut self, number: usize, places: &[usize], topic: &str) {
+        let section = match topic.len() {
+            1..=40 => format!("part {number}, {topic}"),
+            _ => format!("part {number}"),
+        };
+        self.sections.extend(places.iter().map(|&at| (at, section.clone())));
+    }
+
     fn add(&mut self, one: &[usize], other: &[usize], outputs: &[Output]) -> Result<(), Doubt> {
-        let order = outputs[one[0]].label().order(&outputs[other[0]].label());
+        let order = outputs[one[0]].order(&outputs[other[0]]);
         let (order, grounds) =
             order.ok_or("no label or version says plainly which side is the older")?;
         let [firsts, seconds] =
@@ -230,12 +305,7 @@ impl Split {
                 );
             }
             for (number, (first, second)) in (1..).zip(pairs) {
-                let topic = Some(topic(first)).filter(|topic| (1..=40).contains(&topic.len()));
-                let section = topic.map_or_else(
-                    || format!("part {number}"),
-                    |topic| format!("part {number}, {topic}"),
-                );
-                self.sections.extend(first.iter().chain(second).map(|&at| (at, section.clone())));
+                self.add_section(number, &[&first[..], second].concat(), topic(first));
             }
         }
         let (base, head) = if order == Ordering::Less { (one, other) } else { (other, one) };

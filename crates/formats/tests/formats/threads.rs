@@ -72,6 +72,13 @@ fn unclear_or_many_sides_are_listed_and_can_be_chosen() {
         ("captions.txt", "4: line 15, \"Same command as before", "1-3:4-6", "./run", [1.0, 2.0]),
         ("three-builds.md", "has 3 sides", "1:2", "pp512", [2000.0, 900.0]),
         ("rows-with-status.md", "has 4 sides", "1:2", "Mean TPOT", [0.02, 0.025]),
+        (
+            "metrics-as-columns.md",
+            "4: line 1, \"Fan profile cool\"",
+            "3:4",
+            "Generation",
+            [10.0, 13.5],
+        ),
         ("version-list-no-unit.md", "3: line 5, \"v3.3.4-1\"", "1:2", "benchmark", [8e10, 1.2e10]),
     ] {
         let refusal = split(&thread(file), None).unwrap_err();
@@ -89,9 +96,6 @@ fn unclear_or_many_sides_are_listed_and_can_be_chosen() {
     assert_eq!(split(&text, Some("1-3:4,6")).unwrap().chosen.by, Basis::Choice);
     assert!(split(&text, Some("1:7")).unwrap_err().starts_with("there is no output 7"));
     assert!(split(&text, Some("1-2:2")).unwrap_err().starts_with("output 2 cannot be on both"));
-    assert!(
-        split(&thread("metrics-as-columns.md"), None).unwrap_err().contains("| detect | 12 ms |")
-    );
 }
 
 #[test]
@@ -287,7 +291,7 @@ fn a_refusal_names_a_tool_only_on_its_own_marks() {
         "I ran trtexec and llama-bench, and BM_fill calls aten::mm.\n",
         "the format is none of",
     );
-    assert_refused("| a | b |\n|--|--|\n| 1.5 | 2.5 |\n| 3.5 | 4.5 |\n", "Left out lines 3 to 4");
+    assert_refused("| a | b |\n|--|--|\n| 1.5 | 2.5 |\n| 3.5 | 4.5 |\n", "line 3 has no unit");
 }
 
 #[test]
@@ -360,11 +364,11 @@ fn a_refusal_names_a_missing_unit_and_a_command_of_several_lines() {
 fn a_refusal_says_what_is_wrong_with_typed_figures() {
     for (text, cause) in [
         ("With v2.1 the pond is stirred in 14 ms or so.", "line 1 stands in a sentence"),
-        ("100%|##| 8/8 [00:02<00:00, 4.00it/s]", "line 1 is a progress bar's"),
+        ("100%|##| 8/8 [00:02<00:00, 4.00it/s]", "only one side"),
         ("Stirring\nTotal: 1.1322\n", "line 2 has no unit"),
         ("| a | old (ms) | new (ms) |\n|--|--|--|\n| b | 8-12 | 2-3 |", "line 3 is a range"),
         ("| a | old | new |\n|--|--|--|\n| b | 4 | 5 |", "line 3 has figures with no unit"),
-        ("| a | Baseline ms | Tiled ms |\n|--|--|--|\n| b | 4 | 5 |", "no two of its columns"),
+        ("| a | Flat ms | Tiled ms |\n|--|--|--|\n| b | 4 | 5 |", "2: line 1, \"Tiled ms\""),
     ] {
         let refusal = split(text, None).unwrap_err();
         assert!(refusal.contains(cause), "{refusal}");
