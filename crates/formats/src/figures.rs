@@ -169,6 +169,8 @@ fn is_result(lead: &str, text: &str, rest: &str, has_unit: bool) -> bool {
         None if pattern!(r"(?i)version|(?:cuda|onnx) ?runtime").is_match(clause) => false,
         None => match Scale::of(&[clause]) {
             Some(scale) => is_measured(scale),
+            // No version has so many decimals.
+            None if lead.trim().is_empty() => has_unit && pattern!(r"\.\d{3}").is_match(text),
             None => has_unit && clause.contains(':') && side(clause).is_some(),
         },
     }
@@ -186,7 +188,8 @@ fn is_brief(lead: &str) -> bool {
 }
 
 fn trimmed(words: &str) -> &str {
-    words.trim_end_matches(['(', '[']).trim_matches(MARKS)
+    let words = words.trim_end_matches(['(', '[']).trim_matches(MARKS);
+    if words.contains(char::is_alphanumeric) { words } else { "" }
 }
 
 /// The label among the words before a figure: `v1.2`, `conv: before` or `old peak memory`.

@@ -128,15 +128,15 @@ fn without_phrases(text: &str) -> String {
     let phrases = pattern!(
         // "From" points to the results at hand here.
         r"\b(results?|output|logs?|timings?) from\b|\bfrom (?:pip|pypi|conda|source)\b",
-        // Git's remote.
-        r"|\borigin/|\borigin (main|master)\b",
+        // A word that only joins two sentences, and Git's remote.
+        r"|^\W*but\b|\borigin/|\borigin (main|master)\b",
         // The names of packages and archives.
         r"|\b(onnx) (runtime)\b|\b(onnxruntime|tensorflow|cupy)-(?:gpu|cuda\w+)|\bllama-(b\d+)-bin\S*"
     );
     let text = text.to_lowercase();
     // Other names for a pull request. After "before" or "after", that word decides.
     let request = pattern!(
-        r"\b(?:(?:this|my) (?:branch|changes?|diff|fix|mr)|with (?:the )?(?:fix|changes?)|pull request)\b|^\W*fixed\W*$"
+        r"\b(?:(?:this|my) (?:branch|changes?|diff|fix|mr)|with (?:the )?(?:fix|changes?)|pull request)\b|^\W*(?:fixed|branch|modified|updated)\W*$"
     );
     request.replace_all(&phrases.replace_all(&text, "$1$2$3$4$5$6"), "pr").into()
 }
@@ -470,6 +470,7 @@ mod tests {
             ("ONNX Runtime 1.9", "onnxruntime-gpu 1.17"),
             ("Pond.jl 5.2", "Pond.jl master"),
             ("llama-b4100-bin-win-x64", "llama-b4200-bin-win-x64"),
+            ("But with the old driver it was", "Now"),
             ("1.9 beta", "master"),
             ("master", "This branch"),
             ("Before this change", "With the fix"),

@@ -113,10 +113,6 @@ fn sure_items<'a>(input: &'a Input, reach: Reach) -> Result<Vec<Item<'a>>> {
         name.clone_from(side.map_or(&figure.words, |side| &side.name));
     }
     shorten_names(&mut items);
-    if !ordered.is_empty() {
-        items.retain(|item| item.title.is_some());
-        return Ok(items);
-    }
     let place = |item: &Item| match reach {
         Reach::Labelled => input.label_above(item.line).0,
         Reach::Unlabelled => item.above.0,
@@ -124,6 +120,20 @@ fn sure_items<'a>(input: &'a Input, reach: Reach) -> Result<Vec<Item<'a>>> {
     let places = items.iter().map(|item| (item.name.clone(), place(item))).unique();
     let places = places.counts_by(|(name, _)| name);
     let comes_twice = |item: &Item| places[&item.name] > 1;
+    // A summary such as `9 s -> 7 s` gives way to the longer outputs beside it.
+    let titled = items.iter().filter(|item| item.title.is_some()).count();
+    let untitled = items.iter().filter(|item| item.title.is_none() && comes_twice(item)).count();
+    if !ordered.is_empty() {
+        let is_summary = reach == Reach::Labelled && untitled > titled;
+        items.retain(|item| {
+            if is_summary {
+                item.title.is_none() && comes_twice(item)
+            } else {
+                item.title.is_some()
+            }
+        });
+        return Ok(items);
+    }
     if reach == Reach::Unlabelled && !items.iter().any(comes_twice) {
         return Ok(as_rivals(items));
     }
@@ -179,11 +189,11 @@ fn as_rivals(mut items: Vec<Item>) -> Vec<Item> {
 pub fn fault(input: &Input) -> Option<String> {
     let bare = pattern!(r"^(?:.*[^\w ])?[ \d]*([A-Za-z][\w ]*)[:=][\s*]*\d+(?:[.,]\d+)?[\s*]*$");
     let labelled = pattern!(r":[\s*]*\d+(?:[.,]\d+)?[\s*]*$");
-    let in_cell = pattern!(r"\|\s*\d+\.\d+\s*\|");
+    let alone = pattern!(r"\|\s*\d+\.\d+\s*(?:\||$)|^\s*\d+\.\d{3,}\s*$");
     let several = pattern!(r"[|:]\s*\d[0-9.,]* ?[-–/] ?\d[0-9., /]*(?:[nuµμm]?s)?\s*(?:\||$)");
     input.lines().find_map(|(number, line)| {
         let fault =
-            if labelled.is_match(line) && leading_label(line).is_some() || in_cell.is_match(line) {
+            if labelled.is_match(line) && leading_label(line).is_some() || alone.is_match(line) {
                 "has no unit; give it, as in --unit ms".into()
             } else if let Some([name]) = capture(bare, line).filter(|_| has_timing(line)) {
                 format!("has no unit; if it is a time, give --metric 'time={name}[:=] *([0-9.]+)'")

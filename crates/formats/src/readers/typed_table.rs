@@ -229,7 +229,9 @@ impl<'a> Grid<'a> {
         let all = (from..self.names.len())
             .filter(|&at| !is_derived(&self.names[at]) && self.has_figures(at));
         let own = Vec::from_iter(all.clone().filter(|&at| self.scale(at).is_some()));
-        if !own.is_empty() || self.input.scale(None, self.table.line, self.table.above).is_none() {
+        let corner = Scale::of(&[&self.names[0]]);
+        if !own.is_empty() || self.input.scale(corner, self.table.line, self.table.above).is_none()
+        {
             return own;
         }
         let has_fractions = all.clone().any(|at| self.has_fractions(at));
@@ -294,15 +296,7 @@ impl<'a> Grid<'a> {
         let has_measures = labels.iter().all(|label| {
             labels.iter().filter(|own| own.side() == label.side() && is_shared(own)).count() > 1
         });
-        // The rows' names stand before the figures, or else in the first column of words.
-        let words = (0..self.names.len())
-            .filter(|&at| !self.has_figures(at) && !is_derived(&self.names[at]));
-        let keys = if columns[0].0 > 0 {
-            Vec::from_iter(0..columns[0].0)
-        } else {
-            words.take(1).collect()
-        };
-        let names = self.row_names(&keys);
+        let names = self.names_before(columns[0].0);
         let mut sides = Vec::<(&Label, Side)>::new();
         for (column, title, label) in &columns {
             let unit = title
@@ -363,16 +357,28 @@ impl<'a> Grid<'a> {
         Some(sides.into_values().collect())
     }
 
-    /// The columns of results, and the name of each row from the columns before them.
-    fn measures_and_names(&self) -> (Vec<usize>, Vec<String>) {
-        let measures = self.measures(1);
-        let names = self.row_names(&Vec::from_iter(0..measures.first().copied().unwrap_or(0)));
-        (measures, names)
+    /// The rows' names stand before the figures, or else in the first column of words. A long
+    /// fraction, such as a loss, names nothing.
+    fn names_before(&self, column: usize) -> Vec<String> {
+        let is_long = |cell| pattern!(r"^\d+\.\d{5,}$").is_match(cell);
+        let is_mark = |at: usize| {
+            is_derived(&self.names[at])
+                && !self.cells(at).any(|cell| cell.contains(char::is_alphabetic))
+        };
+        let all = (0..self.names.len()).filter(|&at| !is_mark(at) && !self.cells(at).any(is_long));
+        let mut keys = Vec::from_iter(all.clone().filter(|&at| at < column));
+        if keys.is_empty() {
+            keys.extend(
+                all.filter(|&at| !self.has_figures(at) && !is_derived(&self.names[at])).take(1),
+            );
+        }
+        self.row_names(&keys)
     }
 
     /// `| Model | FPS |`
     fn of_one_side(&self) -> Side {
-        let (measures, names) = self.measures_and_names();
+        let measures = self.measures(1);
+        let names = self.names_before(measures.first().copied().unwrap_or(0));
         let figures =
             names.iter().enumerate().flat_map(|(row, name)| self.figures(row, name, &measures));
         Side::new("", figures)
@@ -381,7 +387,8 @@ impl<'a> Grid<'a> {
     /// `| Size | A (ms) | B (ms) |`: the columns that count one thing, and the rows that have names.
     /// A label among either shows that the sides are those.
     fn rivals(&self) -> Option<Vec<Side>> {
-        let (measures, names) = self.measures_and_names();
+        let measures = self.measures(1);
+        let names = self.names_before(*measures.first()?);
         let unit = |&at: &usize| self.scale(at).map(|scale| scale.unit());
         let counts = measures.iter().counts_by(unit);
         let columns = measures.iter().filter(|&at| counts[&unit(at)] > 1);

@@ -6,3 +6,4 @@ mod pasted;
 mod round_trip;
 mod threads;
 mod tools;
+mod typed;

@@ -13,14 +13,14 @@ fn thread(name: &str) -> String {
     sample(&format!("../threads/{name}"))
 }
 
-fn split(text: &str, choice: Option<&str>) -> Result<BeforeAndAfter, String> {
+pub fn split(text: &str, choice: Option<&str>) -> Result<BeforeAndAfter, String> {
     let options =
         Options { choice: choice.map(|choice| choice.parse().unwrap()), ..Options::default() };
     sides(text.as_bytes(), &options).map_err(|error| format!("{error:#}"))
 }
 
 #[track_caller]
-fn assert_sides(text: &str, choice: Option<&str>, name: &str, expected: [f64; 2]) {
+pub fn assert_sides(text: &str, choice: Option<&str>, name: &str, expected: [f64; 2]) {
     let found = split(text, choice).unwrap_or_else(|error| panic!("{text}\n{error}"));
     assert_eq!([value(&found.base, name), value(&found.head, name)], expected, "{text}");
 }
@@ -495,7 +495,9 @@ fn short_rows_cannot_fill_the_memory() {
 }
 
 /// A tool's output, with the benchmark whose value is `VALUE`.
-const LAYOUTS: [(&str, &str); 6] = [
+const LAYOUTS: [(&str, &str); 8] = [
+    ("loading\nstep 9: loss 0.VALUE41, fill took VALUE s\n", "step 9: loss fill took"),
+    ("| n | time (s) |\n|--|--|\n| 8 | VALUE |\n", "8 time (s)"),
     ("Benchmark 1: ./run\n  Time (mean ± σ): VALUE.000 s ± 0.010 s\n", "./run"),
     ("BM_fill   VALUE s   1 s   100\n", "BM_fill"),
     ("eval count: 9 token(s)\neval rate: VALUE.00 tokens/s\n", "eval rate"),

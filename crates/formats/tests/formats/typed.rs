@@ -1,0 +1,123 @@
+//! Figures that a person typed or their own program printed.
+
+use warpwatch_formats::{Options, sides};
+
+use crate::{
+    common::runs,
+    pasted::value,
+    threads::{assert_sides, split},
+};
+
+/// The output of a program under "v1.2:" and "v1.3:", with the figure `N` as 1 and as 2.
+fn both(output: &str) -> String {
+    let side = |label, figure| format!("{label}\n```\n{}\n```\n", output.replace('N', figure));
+    side("v1.3:", "2") + &side("v1.2:", "1")
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_words_of_a_line_name_its_figures() {
+    for (output, name) in [
+        ("('Mean fill: ', N.0, ' s')", "Mean fill"),
+        ("pond_timings:  fill time =  N000.00 ms /   8 runs (  N25.00 ms per run)", "pond_timings: fill time / 8 runs"),
+        ("size(8, 9) fill time is 7.0 (s); stir time is N.0 (s).", "size(8, 9) fill time is ... stir time is"),
+        ("n=1: fill 5 s, stir N s\nn=2: fill 6 s, stir 9 s", "n=1: fill ... stir"),
+        ("7 s fill, N s stir", "fill ... stir"),
+        ("time: N s (cold)\ntime: 9 s (warm)", "time cold"),
+        ("step 4 | loss 3.N41 | N000 ms", "step 4 | loss"),
+        ("loss=0.N25 took N s\nloss=0.N13 took N s", "loss= took"),
+        ("drop=0.25: N s\ndrop=0.75: 9 s", "drop=0.25"),
+        ("size: 4 MB, time: N s\nsize: 8 MB, time: 9 s", "size: 4 MB, time"),
+        ("fill :  N s  +/-N4.630 (min: 0.5) s", "fill"),
+        ("Filling\nreal N.0", "real"),
+        ("fill: 100%|###| 8/8 [00:04<00:00, N.00it/s]", "fill 8 steps"),
+        ("size  time (s)\n64    N.0", "64 time (s)"),
+        ("n,loss,fill_time\n64,0.N234567,N.0", "64 fill_time"),
+    ] {
+        assert_sides(&both(output), None, name, [1.0, 2.0]);
+    }
+    let bars = "Before:\n100%|#| 8/8 [00:04<00:00, 2.00it/s]\nAfter:\n100%|#| 8/8 [00:32<00:00, 4.00s/it]";
+    assert_sides(bars, None, "8 steps", [2.0, 0.25]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn what_is_no_single_result_is_not_read() {
+    for output in [
+        "fill, stir: N s, 7 s",
+        "fill: N s / 7 s",
+        "fill: 0.5 - N.0 s",
+        "CUDA runtime version: 1N.4",
+        "buffer: N MB",
+        "fill is N s slower than stir",
+    ] {
+        assert!(split(&both(output), None).is_err(), "{output}");
+    }
+    assert!(split("v1.2: 3 s\nv1.3: 2 s slower", None).is_err());
+    assert_eq!(runs("drop=0.25: 1 s\ndrop=0.75: 9 s")[0].measurements.len(), 2);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_sides_may_share_a_line_or_a_table() {
+    for (text, name) in [
+        ("fill: after 2 s, before 1 s\nstir: after 7 s, before 9 s", "fill"),
+        ("q1: Previous (1 s) vs Current (2 s) Diff 1", "q1"),
+        ("- fill: 1 s -> 2000 ms (+100%)", "fill"),
+        ("9 s -> 7 s\nOld:\nfill: 1 s\nstir: 1 s\nNew:\nfill: 2 s\nstir: 1 s", "fill"),
+        ("| a | Tiled (s) | Baseline (s) |\n|--|--|--|\n| b | 2 | 1 |", "b"),
+        ("| a | This PR | pond |\n|--|--|--|\n| b | 2 s | 1 s |", "b"),
+        ("| kernel | fill (s) | stir (s) |\n|--|--|--|\n| tiled | 2 | 7 |\n| baseline | 1 | 9 |", "fill (s)"),
+        ("| Time (s) | small | large |\n|--|--|--|\n| Before | 1 | 7 |\n| After | 2 | 8 |", "small"),
+        ("| ID | Code | Model | s |\n|--|--|--|--|\n| 1 | Old | a | 1 |\n| 2 | New | a | 2 |\n| 3 | Old | b | 7 |\n| 4 | New | b | 9 |", "a s"),
+        ("| a | v1 fill | v1 stir | v2 fill | v2 stir | v2 dry |\n|--|--|--|--|--|--|\n| b | 1 s | 7 s | 2 s | 7 s | 9 s |", "b fill"),
+        ("| Change | Before | After | Name |\n|--|--|--|--|\n| + | 1 s | 2 s | fill |", "fill"),
+        ("| max new tokens | before | after |\n|--|--|--|\n| 64 | 1 s | 2 s |", "64"),
+        ("Old (warm):\nt: 1 s\nOld (cold):\nt: 7 s\nNew (cold):\nt: 9 s\nNew (warm):\nt: 2 s", "t (part 1, warm)"),
+        ("[Before](https://example.org/a):\nt: 1 s\nAfter:\nt: 2 s", "t"),
+    ] {
+        assert_sides(text, None, name, [1.0, 2.0]);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn sides_without_labels_are_listed_and_can_be_chosen() {
+    let table = |flat, tiled| format!("| n | Flat (s) | Tiled (s) |\n|--|--|--|\n| 8 | {flat} | {tiled} |\n");
+    for (text, listed, choice, name) in [
+        (table(2, 1), "2: line 1, \"Tiled (s)\"", "2:1", "8"),
+        (format!("Pond:\n{}\nLake:\n{}", table(7, 9), table(1, 2)), "4: line 7", "1,3:2,4", "8 (part 2, Lake)"),
+        ("On my desk\nfill took 1 s\n\nIn the lab\nfill took 2 s".into(), "2: line 5, \"In the lab\"", "1:2", "fill took"),
+        ("I measured this.\nflat: 1 s\ntiled: 2 s".into(), "2: line 3, \"tiled\"", "1:2", "benchmark"),
+        ("| a | master | tiled |\n|--|--|--|\n| b | 1 s | 2 s |".into(), "\"tiled\"", "1:2", "b"),
+        ("| Test | t/s a | t/s b | Speedup |\n|--|--|--|--|\n| pp8 | 1 | 2 | 2 |\n\n| Test | t/s a | t/s c | Speedup |\n|--|--|--|--|\n| pp8 | 1 | 9 | 9 |".into(), "t/s new (c)", "1:2", "pp8"),
+    ] {
+        let refusal = split(&text, None).unwrap_err();
+        assert!(refusal.contains(listed), "{refusal}");
+        assert_sides(&text, Some(choice), name, [1.0, 2.0]);
+    }
+}
+
+#[test]
+fn a_refusal_for_a_missing_unit_gives_the_option_that_reads_it() {
+    let with_unit = |text: &str, unit: &str| {
+        sides(text.as_bytes(), &Options { unit: Some(unit.into()), ..Options::default() })
+    };
+    for (text, name) in [
+        ("| a | old | new |\n|--|--|--|\n| b | 1 | 2 |".into(), "b"),
+        ("| | 8 | 16 |\n|--|--|--|\n| master | 1.0 | 7.0 |\n| PR | 2.0 | 9.0 |".into(), "8"),
+        ("- v1.2: 1\n- v1.3: 2".into(), "benchmark"),
+        (both("fill\nN.0000"), "benchmark"),
+    ] {
+        assert!(split(&text, None).unwrap_err().contains("--unit"), "{text}");
+        let found = with_unit(&text, "ms").unwrap();
+        assert_eq!([value(&found.base, name), value(&found.head, name)], [1e-3, 2e-3], "{text}");
+    }
+    assert!(with_unit("a", "parsecs").unwrap_err().to_string().contains("no known unit"));
+
+    let log = both("549 Total: N.0000");
+    let refusal = split(&log, None).unwrap_err();
+    let metrics = vec![refusal.split('\'').nth(1).unwrap().parse().unwrap()];
+    let found = sides(log.as_bytes(), &Options { metrics, ..Options::default() }).unwrap();
+    assert_eq!([value(&found.base, "time"), value(&found.head, "time")], [1.0, 2.0]);
+}
