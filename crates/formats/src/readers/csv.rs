@@ -3,7 +3,7 @@
 mod sheet;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     fmt::Display,
     hash::{BuildHasher, RandomState},
     str::FromStr,
@@ -74,7 +74,7 @@ pub fn read<'a>(text: &'a str, options: &'a Options) -> Result<Runs<'a>> {
         .check_header()
         .and_then(|()| fact_columns(&sheet))
         .with_context(|| format!("line {}", sheet.header_line))?;
-    let places = places_by_run(&sheet)?;
+    let places = places_by_run(&sheet, RandomState::new())?;
     let cells = |columns: &'static [&str]| {
         let columns = Vec::from_iter(columns.iter().filter_map(|name| sheet.header.position(name)));
         let rows = sheet.rows().flatten().take(if columns.is_empty() { 0 } else { usize::MAX });
@@ -102,31 +102,38 @@ pub fn read<'a>(text: &'a str, options: &'a Options) -> Result<Runs<'a>> {
 }
 
 /// The place of each row, with a number that the rows of one run share, in the order of the runs'
-/// first rows.
-fn places_by_run(sheet: &Sheet) -> Result<Vec<(u64, Place)>> {
-    let (hasher, mut places) = (RandomState::new(), Vec::new());
-    let mut last = None;
+/// first rows. Keeping each run's name would take too much memory, so a hash gathers the rows that
+/// may be of one run, and only those are compared.
+fn places_by_run(sheet: &Sheet, hasher: impl BuildHasher) -> Result<Vec<(u64, Place)>> {
+    let name = |row: &Row| {
+        ["device", "run"].map(|column| composed(unguard(row.raw(column)).trim().into()))
+    };
+    let (mut places, mut last) = (Vec::new(), None);
     for row in sheet.rows() {
-        let row = row?;
-        let run = ["device", "run"].map(|column| composed(unguard(row.raw(column))));
-        places.push((hasher.hash_one(run.each_ref().map(|name| name.trim())), row.place));
-        last = Some(row);
+        let row = last.insert(row?);
+        places.push((hasher.hash_one(name(row)), row.place));
     }
     if let Some(last) = last {
         sheet.check_end(&last).with_context(|| format!("line {}", last.line))?;
     }
     places.sort_unstable();
+    let mut reader = sheet.rereader();
     for rows in places.chunk_by_mut(|one, other| one.0 == other.0) {
-        let first = rows[0].1;
-        ensure!(
-            rows.len() <= MEASUREMENTS,
-            "line {}: the run has {} measurements; the limit is {MEASUREMENTS}",
-            first.line,
-            rows.len()
-        );
-        rows.iter_mut().for_each(|row| row.0 = first.line.into());
+        let (mut firsts, is_alone) = (BTreeMap::new(), rows.len() == 1);
+        for (number, place) in rows {
+            let run = if is_alone { None } else { Some(name(&sheet.row_at(&mut reader, *place)?)) };
+            *number = (*firsts.entry(run).or_insert(place.line)).into();
+        }
     }
     places.sort_unstable();
+    let mut runs = places.chunk_by(|one, other| one.0 == other.0);
+    if let Some(rows) = runs.find(|rows| rows.len() > MEASUREMENTS) {
+        bail!(
+            "line {}: the run has {} measurements; the limit is {MEASUREMENTS}",
+            rows[0].0,
+            rows.len()
+        );
+    }
     Ok(places)
 }
 
@@ -168,12 +175,7 @@ impl Reader<'_> {
             false => self.options.unnamed_device()?,
         };
         let id = row.required("run", RunId::from_str)?;
-        let run = run.get_or_insert_with(|| draft::empty_run(id.clone(), device.clone()));
-        // The hashes are seeded anew each time.
-        ensure!(
-            (&run.id, &run.device) == (&id, &device),
-            "two runs were mixed up by chance; try again"
-        );
+        let run = run.get_or_insert_with(|| draft::empty_run(id, device));
         let measurement = self.measurement(row)?;
         if let Some(first) = lines.insert((draft::key(&measurement), measurement.version), row.line)
         {
@@ -265,4 +267,30 @@ fn agree<T: PartialEq + Display>(column: &str, earlier: &T, value: &T) -> Result
         quoted(&earlier.to_string())
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hash::{BuildHasherDefault, Hasher};
+
+    use super::*;
+
+    #[derive(Default)]
+    struct Colliding;
+
+    impl Hasher for Colliding {
+        fn write(&mut self, _: &[u8]) {}
+
+        fn finish(&self) -> u64 {
+            0
+        }
+    }
+
+    #[test]
+    fn runs_with_one_hash_stay_apart_and_in_order() {
+        let sheet = Sheet::find("device,run\nb,1\na,1\nb,2\nb,1\na,1\n").unwrap();
+        let places = places_by_run(&sheet, BuildHasherDefault::<Colliding>::new()).unwrap();
+        let lines = places.iter().map(|(first, place)| (*first, place.line));
+        assert_eq!(Vec::from_iter(lines), [(2, 2), (2, 5), (3, 3), (3, 6), (4, 4)]);
+    }
 }
