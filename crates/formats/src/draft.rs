@@ -1,5 +1,11 @@
 //! Turns another tool's results, which have no id and seldom a device, into runs.
 
+mod blocks;
+pub mod executions;
+pub mod failure;
+pub mod profile;
+mod spread;
+
 use std::{
     collections::{BTreeMap, HashMap},
     fmt::Display,
@@ -16,7 +22,13 @@ use warpwatch_protocol::{
     Outcome, Quartiles, Run, RunId, Unit, detail, fact, limits::TEXT_BYTES, summary::quantile,
 };
 
-use crate::{Input, Options, caption::separates, executions, input::Use};
+use crate::{
+    Options,
+    text::{Input, Use, separates},
+};
+
+pub use blocks::Blocks;
+pub use spread::Spread;
 
 /// The name of a benchmark that has none.
 pub const UNNAMED: &str = "benchmark";

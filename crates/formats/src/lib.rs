@@ -11,31 +11,12 @@ macro_rules! pattern {
     }};
 }
 
-/// The groups of a pattern's first match. So many must take part in every match.
-fn capture<'a, const N: usize>(pattern: &regex::Regex, text: &'a str) -> Option<[&'a str; N]> {
-    pattern.captures(text).map(|found| found.extract().1)
-}
-
-mod amount;
-mod blocks;
-mod caption;
-mod cells;
-mod difference;
 mod draft;
-mod executions;
-mod export;
-mod failure;
-mod figures;
-mod input;
-mod label;
-mod names;
-mod profile;
-mod readers;
-mod room;
+mod find;
+mod own;
 mod sides;
-mod spread;
-mod table;
 mod text;
+mod tools;
 
 use std::{
     fs::File,
@@ -47,14 +28,13 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use warpwatch_protocol::{DeviceName, Facts, Metric, Run};
 
-pub use difference::difference;
-pub use export::{CsvWriter, write_json_line};
-use input::Input;
-pub use names::device_notes;
-use readers::{Placed, Placements, Reach};
-use room::Room;
+use draft::executions;
+use find::{Found, Placed, Placements, find};
+pub use own::{CsvWriter, device_notes, difference, write_json_line};
 pub use sides::{Basis, BeforeAndAfter, Choice, Chosen, side, sides};
+use text::Room;
 pub use text::Text;
+use tools::Reach;
 
 /// The size of the largest file that can be imported.
 pub const FILE_BYTES: u64 = 256 << 20;
@@ -171,8 +151,7 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
 /// Reads a file of any known format. Errors are for people: print them with `{:#}`.
 pub fn read(bytes: &[u8], options: &Options) -> Result<Contents> {
     let text = Text::copied(bytes)?;
-    let readers::Found { format, runs, notes, .. } =
-        readers::find(&text, options, Reach::Labelled)?;
+    let Found { format, runs, notes, .. } = find(&text, options, Reach::Labelled)?;
     let runs = collect(runs, bytes.len(), options)?
         .into_iter()
         .map(|placed| to_store(placed.run))
@@ -200,7 +179,7 @@ fn collect(placed: Placements, bytes: usize, options: &Options) -> Result<Vec<Pl
 
 /// Reads a file run by run, for one that is too large to hold as runs.
 pub fn stream<'a>(text: &'a Text, options: &'a Options) -> Result<Stream<'a>> {
-    let readers::Found { format, runs, notes, .. } = readers::find(text, options, Reach::Labelled)?;
+    let Found { format, runs, notes, .. } = find(text, options, Reach::Labelled)?;
     let mut finish = finisher(options);
     let runs = Box::new(runs.map(move |placed| finish(to_store(placed?.run))));
     Ok(Stream { format, runs, notes: notes.sentences })

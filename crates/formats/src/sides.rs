@@ -11,7 +11,10 @@ use itertools::Itertools;
 use serde::Serialize;
 use warpwatch_protocol::{FactKind, FactName, Facts, Property, Run};
 
-use crate::{executions, failure, names::device_notes};
+use crate::{
+    draft::{executions, failure},
+    own::device_notes,
+};
 pub use choice::Choice;
 pub use split::{side, sides};
 

@@ -1,56 +1,37 @@
-//! The bytes of a file as text.
+//! What any reader needs of a text: clean lines, tables, numbers, units and labels.
 
-use std::{borrow::Cow, sync::OnceLock};
+mod amount;
+mod caption;
+mod cells;
+mod decoded;
+mod figures;
+mod input;
+mod label;
+mod room;
+pub mod table;
 
-use anyhow::{Result, ensure};
+pub use amount::{Amount, CLOCK, ROUGHLY, Scale};
+pub use caption::{
+    Caption, Captions, Remark, Setting, begins_process, interrupts, is_command, leading_label,
+    separates, trailing_label, uncommented,
+};
+pub use cells::delimiter::Delimiter;
+pub use cells::number::{Numbers, whole};
+pub use cells::time::Times;
+pub use cells::unit::seconds;
+pub use cells::{number, quoted, trim, unit};
+pub use decoded::Text;
+pub use figures::{Figure, figures, joined};
+pub use input::json::{Keys, error_at, non_finite_as_null};
+pub use input::{ANY, Input, Notes, Use, clean};
+pub use label::{Grounds, Label, Place, RELEASE, Role, mentions_side};
+pub use room::{RESULT, Room};
+pub use table::{
+    AMOUNT, COLUMNS, FENCE, Header, Layout, Line, TOTALS, Table, first_word, has_timing, is_rule,
+    is_sum, looks_like_data, names_total, starts_with_digit,
+};
 
-/// A decoded file, in which every line ends in `\n`, however it was saved.
-pub struct Text {
-    whole: String,
-    /// A copy that a reader of warpwatch's own formats had to make, and that its runs borrow.
-    mended: OnceLock<String>,
-}
-
-impl Text {
-    /// Takes UTF-8, or UTF-16 with a byte-order mark.
-    pub fn new(bytes: Vec<u8>) -> Result<Self> {
-        crate::check_size(bytes.len() as u64)?;
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let mut whole = text.into_owned();
-        drop(bytes);
-        let mut previous = '\0';
-        if whole.contains('\r') {
-            whole.retain(|next| (std::mem::replace(&mut previous, next), next) != ('\r', '\n'));
-            whole = whole.replace('\r', "\n");
-        }
-        ensure!(
-            !malformed,
-            "line {} is not UTF-8 text; from a spreadsheet, save as \"CSV UTF-8\"",
-            whole.lines().take_while(|line| !line.contains('\u{FFFD}')).count() + 1
-        );
-        Ok(Self { whole, mended: OnceLock::new() })
-    }
-
-    pub(crate) fn copied(bytes: &[u8]) -> Result<Self> {
-        crate::check_size(bytes.len() as u64)?;
-        Self::new(bytes.to_vec())
-    }
-
-    pub(crate) fn whole(&self) -> &str {
-        &self.whole
-    }
-
-    /// Gives a changed copy the lifetime of the text.
-    pub(crate) fn keep<'a>(&'a self, copy: Cow<'a, str>) -> &'a str {
-        match copy {
-            Cow::Borrowed(text) => text,
-            Cow::Owned(text) => self.mended.get_or_init(|| text),
-        }
-    }
-}
-
-impl From<Text> for String {
-    fn from(text: Text) -> Self {
-        text.whole
-    }
+/// The groups of a pattern's first match. So many must take part in every match.
+pub fn capture<'a, const N: usize>(pattern: &regex::Regex, text: &'a str) -> Option<[&'a str; N]> {
+    pattern.captures(text).map(|found| found.extract().1)
 }

@@ -7,10 +7,9 @@ use itertools::Itertools;
 use warpwatch_protocol::{BenchmarkName, FactKind, FactName, Measurement, Property, Run, detail};
 
 use crate::{
-    caption::Caption,
-    cells::quoted,
-    label::{Grounds, Label, Place, Role, mentions_side},
-    readers::{self, Origin, Placed},
+    find::{Origin, Placed},
+    text::{Caption, Grounds, Label, Place, Role, mentions_side, quoted},
+    tools::VERSIONS,
 };
 
 /// The lines of a refusal's list.
@@ -145,9 +144,7 @@ impl Output {
 
 /// The versions that a tool printed.
 fn versions(run: &Run) -> impl Iterator<Item = (&FactName, &String)> {
-    run.facts
-        .iter()
-        .filter(|(name, _)| name.is_version() || readers::VERSIONS.contains(&name.as_str()))
+    run.facts.iter().filter(|(name, _)| name.is_version() || VERSIONS.contains(&name.as_str()))
 }
 
 /// A caption's label, with the versions that the tool printed.

@@ -15,12 +15,12 @@ use super::{
     output::{Output, label, refuse, title},
 };
 use crate::{
-    Contents, Options, Text,
+    Contents, Options,
     draft::benchmark_name,
-    figures::joined,
-    input::Notes,
-    label::{Grounds, RELEASE},
-    readers::{self, Found, Placed, Reach},
+    find::{Found, Placed, find},
+    text::{Grounds, Notes, RELEASE, Text, joined},
+    tools::COLUMN,
+    tools::Reach,
 };
 
 /// The outputs on each side, by their places.
@@ -40,11 +40,11 @@ type Doubt = String;
 pub fn sides(bytes: &[u8], options: &Options) -> Result<BeforeAndAfter> {
     let text = Text::copied(bytes)?;
     let paste = |found| Paste::of(found, bytes.len(), options);
-    let mut labelled = readers::find(&text, options, Reach::Labelled);
+    let mut labelled = find(&text, options, Reach::Labelled);
     let typed = labelled.as_mut().ok().and_then(|found| found.typed.take());
     let labelled = labelled.and_then(paste);
     if labelled.as_ref().ok().is_none_or(Paste::lacks_labels)
-        && let Ok(unlabelled) = readers::find(&text, options, Reach::Unlabelled).and_then(paste)
+        && let Ok(unlabelled) = find(&text, options, Reach::Unlabelled).and_then(paste)
         && has_repeats(unlabelled.outputs.iter())
     {
         return unlabelled.sides(options);
@@ -59,7 +59,7 @@ pub fn sides(bytes: &[u8], options: &Options) -> Result<BeforeAndAfter> {
 /// As [`read`](crate::read), for a file that is to be one side. One with a before and an after is refused.
 pub fn side(bytes: &[u8], options: &Options) -> Result<Contents> {
     let text = Text::copied(bytes)?;
-    let Found { format, runs, notes, .. } = readers::find(&text, options, Reach::Labelled)?;
+    let Found { format, runs, notes, .. } = find(&text, options, Reach::Labelled)?;
     let placed = crate::collect(runs, bytes.len(), options)?;
     let mut firsts = HashMap::new();
     for (at, Placed { run, origin }) in placed.iter().enumerate() {
@@ -249,7 +249,7 @@ impl Split {
     /// Typed columns from several tables are no repeats, so they are paired in their order.
     fn chosen(base: Vec<usize>, head: Vec<usize>, outputs: &[Output]) -> Self {
         let mut split = Self::default();
-        let is_column = |&at: &usize| outputs[at].runs[0].facts.contains_key(readers::COLUMN);
+        let is_column = |&at: &usize| outputs[at].runs[0].facts.contains_key(COLUMN);
         if base.len() == head.len()
             && base.iter().all(is_column)
             && has_repeats(base.iter().map(|&at| &outputs[at]))
@@ -366,7 +366,7 @@ fn runs(places: &[usize], outputs: &mut [Output], grounds: Option<&Grounds>) -> 
                 run.facts.entry(name).or_insert(value);
             }
             if grounds.is_some() && origin.is_some() {
-                run.facts.remove(readers::COLUMN);
+                run.facts.remove(COLUMN);
             }
             let completes = |last: &&mut Run| {
                 origin.is_some()

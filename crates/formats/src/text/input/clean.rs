@@ -1,0 +1,162 @@
+//! Removes what terminals, loggers and forums add to a tool's output. Lines keep their numbers.
+
+use std::borrow::Cow;
+
+use anstream::adapter::strip_str;
+use itertools::Itertools;
+use regex::Captures;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::text::{FENCE, Label, Place, Role};
+
+/// An unknown prefix shows itself by starting this many lines in a row.
+const REPEATS: usize = 3;
+/// The most prefixes that one line may have, as in `[INFO] [1699.1] [node]: `.
+const LAYERS: usize = 4;
+
+pub fn clean(text: &str) -> String {
+    // Line by line, since a code that is never closed takes all that follows.
+    let plain = each_line(text, |line| {
+        if line.contains('\x1b') { strip_str(line).to_string().into() } else { line.into() }
+    });
+    // The escape character is often lost or spelled out on its way to a forum, and mpirun tags parts of lines.
+    let remains = pattern!(
+        r"(?:␛|\u{FFFD}|\^\[|\\e|\\033|\\x1b|\\u001b)\[[0-9;?]*[A-Za-z]|\[\d+,\d+\]<std...>:",
+        r"|\[(?:[01]|(?:0?[0-9];)?[349][0-9](?:;[0-9]+)*)m(\])?"
+    );
+    // `alloc[1m]` is a name.
+    let plain = remains.replace_all(&plain, |code: &Captures| {
+        if code.get(1).is_some() { code[0].to_owned() } else { String::new() }
+    });
+    // A web page turns spaces into these. Between a digit and three more, one groups thousands.
+    let plain = pattern!(r"(\d(?:\u{A0}\d{3}\b)+)|\u{A0}")
+        .replace_all(&plain, |found: &Captures| {
+            found.get(1).map_or(" ", |grouped| grouped.as_str()).to_owned()
+        });
+    let mut text =
+        each_line(&with_ascii_digits(&plain).replace('：', ": "), without_known_prefixes);
+    for _ in 0..LAYERS {
+        let Some(bare) = without_repeated_prefixes(&text) else { break };
+        text = each_line(&bare, without_known_prefixes);
+    }
+    each_line(&text, without_markup)
+}
+
+/// Keyboards for Chinese and Japanese type numbers in full width.
+pub fn with_ascii_digits(text: &str) -> Cow<'_, str> {
+    pattern!("[０-９](?:[．，]?[０-９])*")
+        .replace_all(text, |number: &Captures| String::from_iter(number[0].nfkc()))
+}
+
+/// Where a text holds the output of `diff`, blanks the lines of its older side and gives their numbers.
+pub fn newer_side(text: String, mut blanked: impl FnMut(usize)) -> String {
+    let hunk = pattern!(r"(?m)^(?:\d+(?:,\d+)?c\d+(?:,\d+)?$|@@ -\d)");
+    if !hunk.is_match(&text) {
+        return text;
+    }
+    let (mut newer, mut in_hunk) = (String::with_capacity(text.len()), false);
+    for (number, line) in (1..).zip(text.lines()) {
+        in_hunk = hunk.is_match(line) || in_hunk && line != FENCE;
+        if in_hunk && line.starts_with(['<', '-']) {
+            blanked(number);
+        } else {
+            newer += line.strip_prefix('+').filter(|_| in_hunk).unwrap_or(line);
+        }
+        newer.push('\n');
+    }
+    newer
+}
+
+fn each_line(text: &str, change: fn(&str) -> Cow<str>) -> String {
+    text.split('\n').map(change).join("\n")
+}
+
+fn without_known_prefixes(line: &str) -> Cow<'_, str> {
+    const CLOCK: &str = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?";
+    const LEVEL: &str = "(?:INFO|WARN|WARNING|DEBUG|info|warning|debug)";
+    let prefixes = pattern!(
+        r"^(?:\s*(?:",
+        // A quotation in Markdown or mail.
+        r">+(?: |$)",
+        // trtexec, spdlog, and the rank of a process.
+        r#"|\[[^\]"]*\d\d:\d\d:\d\d[^\]"]*\]:? ?|\[(?:[IVWE]|TRT|rank\d+|"#,
+        LEVEL,
+        r")\]:? ?",
+        // CI runners and Python's logging.
+        r"|(?:\d{4}[-/]\d\d[-/]\d\d[T ])?",
+        CLOCK,
+        r"(?: [-|] |:? )|(?:[\w.]+ - )?",
+        LEVEL,
+        r"(?::[\w.]+:|: | +[-|] | )",
+        // syslog, glog and Docker's builds.
+        r"|[A-Z][a-z]{2} +\d+ ",
+        CLOCK,
+        r" \S+ \S+: ?|[IWE]\d{4} ",
+        CLOCK,
+        r" +\d+ \S+\] ?|#\d+ \d+\.\d+(?: |$)",
+        r"))+"
+    );
+    prefixes.replace(line, "")
+}
+
+/// A line's first word, if a logger could have put it there: `web-1  |`, `[node]:` or `0:`.
+fn possible_prefix(line: &str) -> Option<&str> {
+    let prefix = pattern!(r#"^ ?(?:[\w.-]+ +\||[\w./-]*[\[(][^"\])]*[\])]:?|[\w./-]+:)(?: |$)"#);
+    // One name before its figures is a result that a program prints again and again.
+    if pattern!(r"^ ?[\w./-]+: +~?\d\S* ?\S*(?:\s*$|, \d)").is_match(line) {
+        return None;
+    }
+    // Rows of a profile may begin with the name of a copy.
+    prefix
+        .find(&line[..line.floor_char_boundary(200)])
+        .map(|found| found.as_str())
+        .filter(|prefix| !prefix.contains("[CUDA "))
+}
+
+fn without_repeated_prefixes(text: &str) -> Option<String> {
+    fn shape(prefix: &str) -> impl Iterator<Item = char> {
+        // The numbers in brackets are times, and differ from line to line.
+        let timed = prefix.trim_start().starts_with('[');
+        prefix.chars().filter(move |c| !(c.is_whitespace() || timed && c.is_ascii_digit()))
+    }
+    let mut bare = String::with_capacity(text.len());
+    let (mut rest, mut previous) = (text, "");
+    while let Some(line) = rest.split_inclusive('\n').next() {
+        let prefix_of = |line| possible_prefix(str::trim_end_matches(line, '\n'));
+        let first = prefix_of(line);
+        let alike = rest.split_inclusive('\n').map_while(|line| {
+            let prefix = prefix_of(line)?;
+            shape(prefix).eq(shape(first?)).then_some((line, prefix.len()))
+        });
+        let count = alike.clone().count();
+        // The rows of a table may share their first cell, but not with its header.
+        let in_table = previous.contains('|') && first.is_some_and(|first| first.contains('|'));
+        let is_label = || {
+            first.is_some_and(|first| {
+                Label::of(first, Place::Title)
+                    .is_some_and(|label| label.role != Some(Role::Current))
+            })
+        };
+        // What leaves nothing of its lines is their content, and so is the name of an error.
+        let is_content = || {
+            alike.clone().all(|(line, length)| line[length..].trim().is_empty())
+                || first.is_some_and(|first| first.ends_with("Error: "))
+        };
+        let strip = count >= REPEATS && !in_table && !is_label() && !is_content();
+        for (line, length) in alike.chain((count == 0).then_some((line, 0))) {
+            bare.push_str(&line[if strip { length } else { 0 }..]);
+            (rest, previous) = (&rest[line.len()..], line);
+        }
+    }
+    (bare.len() < text.len()).then_some(bare)
+}
+
+fn without_markup(line: &str) -> Cow<'_, str> {
+    if pattern!(r"^\s*(?:(?:```+|~~~+) ?[\w+-]*|</?pre>)\s*$").is_match(line) {
+        return FENCE.into();
+    }
+    const OPENING: &str = r"^\u{FEFF}|^\s*(?:`+|<(?:pre|code|details|summary)>)+";
+    const CLOSING: &str = r"|(?:`|</(?:pre|code|details|summary)>|<br ?/?>)+\s*$";
+    const LINK: &str = r"|\[([^\[\]]*)\]\(https?:[^()\s]*\)";
+    pattern!(OPENING, CLOSING, LINK).replace_all(line, "$1")
+}

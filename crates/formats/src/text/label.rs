@@ -1,0 +1,519 @@
+//! The words with which people say which results are which: "Before", "this PR", "CUDA 12.4".
+//!
+//! The vocabulary is closed. A word of time counts only if one of the two labels adds nothing to
+//! it, if both begin with "before" and "after", or if they are the same in every other word.
+
+use std::{cmp::Ordering, collections::BTreeMap};
+
+use warpwatch_protocol::{FactName, fact, version_order};
+
+use super::unit;
+
+const MOST_WORDS: usize = 16;
+const MOST_OTHER_WORDS: usize = 5;
+/// The product of a version that names none.
+pub const RELEASE: &str = "release";
+
+/// In the order of time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    Before,
+    /// A version with no word of time, which is older than the main branch.
+    Release,
+    Current,
+    After,
+}
+
+#[derive(PartialEq)]
+enum Word {
+    /// Decides the role, whatever follows: "before the new driver".
+    Preposition(Role),
+    Adjective(Role),
+    /// Points away from the results at hand: "slower than 2.1", "same as before".
+    Relation,
+    /// What follows is gone, unless "to" comes between.
+    Removal,
+    /// May stand between a product and its version.
+    Link,
+    /// A number after it is its version.
+    Product,
+    Filler,
+    Other,
+}
+
+impl Word {
+    #[rustfmt::skip]
+    fn of(word: &str) -> Self {
+        match word {
+            "before" | "pre" | "prior" | "without" | "w/o" => Self::Preposition(Role::Before),
+            "after" | "post" => Self::Preposition(Role::After),
+            "old" | "older" | "previous" | "previously" | "prev" | "base" | "baseline" | "ref" | "reference"
+            | "original" | "origin" | "orig" | "earlier" | "good" | "working" | "stable"
+            | "unpatched" | "unoptimized" => Self::Adjective(Role::Before),
+            "main" | "master" | "upstream" | "mainline" | "trunk" | "develop" | "head" | "nightly"
+            | "current" | "currently" | "curr" | "latest" | "newest" | "now" => Self::Adjective(Role::Current),
+            "new" | "newer" | "pr" | "patch" | "patched" | "bad" | "broken" | "breaking" | "regressed" | "cmp"
+            | "optimized" | "optimised" | "candidate" | "proposed" | "improved" | "ours" => Self::Adjective(Role::After),
+            "than" | "vs" | "versus" | "against" | "compared" | "as" | "like" | "unlike" | "since"
+            | "until" | "from" | "not" | "no" | "never" | "but" | "except" | "instead" | "above" | "if" | "or"
+            | "that" | "would" | "should" | "isn't" | "wasn't" | "doesn't" | "didn't" | "can't" => Self::Relation,
+            "downgrade" | "downgraded" | "downgrading" | "revert" | "reverted" | "reverting" | "removed"
+            | "removing" | "uninstalling" | "replacing" | "leaving" => Self::Removal,
+            "version" | "ver" | "branch" | "build" | "release" | "toolkit" | "tag" | "is" => Self::Link,
+            "cuda" | "driver" | "l4t" | "jetpack" | "tensorrt" | "cudnn" | "cublas" | "cufft" | "nvrtc" | "nccl"
+            | "pytorch" | "tensorflow" | "cupy" | "onnxruntime" | "vllm" | "ollama" | "python" | "julia"
+            | "jax" | "triton" | "numba" | "numpy" | "cudf" | "cutlass" | "opencv" | "transformers" | "ultralytics"
+            | "sglang" | "deepstream" | "rocm" | "nvcc" | "gcc" | "clang" | "llvm" | "ubuntu"
+            | "jaxlib" | "keras" | "diffusers" | "deepspeed" | "warp" | "openmm" | "gromacs" | "ngc"
+            | "mxnet" | "chainer" | "paddle" | "cuml" | "rapids" | "xgboost" | "lightgbm" | "taichi" | "kokkos" | "cccl"
+            | "cub" | "thrust" | "faiss" | "tvm" | "xformers" | "flashinfer" | "comfyui" | "scipy" | "pandas" => Self::Product,
+            _ if word.ends_with(".jl") || word.ends_with(".cpp") => Self::Product,
+            "the" | "a" | "an" | "this" | "my" | "our" | "with" | "w/" | "on" | "in" | "at" | "for" | "of" | "to"
+            | "using" | "and" | "here" | "are" | "i" | "get" | "it" | "just" | "last" | "first" | "known"
+            | "result" | "results" | "output" | "log" | "logs" | "timing" | "timings" | "numbers" | "benchmark"
+            | "benchmarks" | "performance" | "profile" | "commit" | "code" | "change" | "changes"
+            | "fix" | "merge" | "upgrade" | "upgrading" | "update" | "updating" | "applying" | "applied"
+            | "merging" | "alpha" | "beta" | "got" | "gives" => Self::Filler,
+            _ if word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit()) && word.contains(char::is_alphabetic) => Self::Filler,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Whether a word of time has an everyday sense too, as in "good news", which any unknown word may bring out.
+fn is_everyday(word: &str) -> bool {
+    pattern!("^(?:good|bad|working|broken|breaking|stable|origin|head|now|without|w/o|pre|post)$")
+        .is_match(word)
+}
+
+/// How sure it is that a text was written to label something.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    /// A heading or a cell, where `2.1` alone is a version.
+    Title,
+    /// A line that a program may have printed, where it is none.
+    Line,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Label {
+    pub role: Option<Role>,
+    /// By product.
+    pub versions: BTreeMap<String, String>,
+    pub gpu: Option<String>,
+    /// Whether it is a word such as "baseline", which makes any title beside it the other side.
+    pub is_anchor: bool,
+    /// Whether it begins with "before" or "after".
+    is_dated: bool,
+    /// The words outside the vocabulary, and those of them that stand in brackets.
+    rest: Vec<String>,
+    asides: Vec<String>,
+}
+
+/// What shows which of two labels is the older.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Grounds {
+    Words,
+    /// Those of this product.
+    Versions(String),
+}
+
+struct Token {
+    text: String,
+    is_aside: bool,
+}
+
+/// In lower case, with each fixed phrase cut down to the word that counts in it.
+fn without_phrases(text: &str) -> String {
+    let phrases = pattern!(
+        // "From" points to the results at hand here.
+        r"\b(results?|output|logs?|timings?) from\b|\bfrom (?:pip|pypi|conda|source)\b",
+        // A word that only joins two sentences, and Git's remote.
+        r"|^\W*but\b|\borigin/|\borigin (main|master)\b",
+        // The names of packages and archives.
+        r"|\b(onnx) (runtime)\b|\b(onnxruntime|tensorflow|cupy)-(?:gpu|cuda\w+)|\bllama-(b\d+)-bin\S*"
+    );
+    let text = text.to_lowercase();
+    // Other names for a pull request. After "before" or "after", that word decides.
+    let request = pattern!(
+        r"\b(?:(?:this|my) (?:branch|changes?|diff|fix|mr)|with (?:the )?(?:fix|changes?)|pull request)\b|^\W*(?:fixed|branch|modified|updated)\W*$"
+    );
+    request.replace_all(&phrases.replace_all(&text, "$1$2$3$4$5$6"), "pr").into()
+}
+
+fn tokens(text: &str) -> Vec<Token> {
+    let word = pattern!(r#"</?\w+>|[(\[]|[)\]]|#\d+|[^\s()\[\]<>,:;=*`"“”@#|~]+"#);
+    let (mut tokens, mut depth) = (Vec::new(), 0_usize);
+    for found in word.find_iter(&without_phrases(text)).map(|found| found.as_str()) {
+        let bare = found.trim_matches(|c: char| !c.is_alphanumeric());
+        match found {
+            "(" | "[" => depth += 1,
+            ")" | "]" => depth = depth.saturating_sub(1),
+            _ if found.starts_with(['<', '#']) || bare.is_empty() => {}
+            _ => {
+                let is_whole = !bare.contains(['-', '_', '/'])
+                    || bare.contains(|c: char| c.is_ascii_digit())
+                    || unit::known(bare).is_some()
+                    || Word::of(bare) != Word::Other;
+                let parts = bare.split(|c| !is_whole && "-_/".contains(c));
+                let token = |text: &str| Token { text: product(text).into(), is_aside: depth > 0 };
+                tokens.extend(parts.filter(|part| !part.is_empty()).map(token));
+            }
+        }
+    }
+    tokens
+}
+
+fn product(name: &str) -> &str {
+    match name {
+        "trt" => "tensorrt",
+        "torch" | "pt" => "pytorch",
+        "jp" => "jetpack",
+        "tf" => "tensorflow",
+        "ort" => "onnxruntime",
+        "drivers" => "driver",
+        name => name,
+    }
+}
+
+/// The product and the version, if the token at `at` is one.
+fn version(tokens: &[Token], at: usize, place: Place) -> Option<(String, String)> {
+    let spelled = pattern!(
+        r"^(?<product>[a-z][a-z._]*?[-_]?)??(?<v>v)?(?<version>(?<numbers>\d+(?:\.\d+)*)",
+        r"(?:\.x|(?:[-+_]\w|\.?(?:rc|a|b|dev|post)\d)[\w.+-]*)?)$"
+    );
+    let text = Some(&tokens[at].text).filter(|text| text.contains(|c: char| c.is_ascii_digit()))?;
+    let found = spelled.captures(text)?;
+    let (numbers, has_v) = (&found["numbers"], found.name("v").is_some());
+    let parts = numbers.split('.').count();
+    let near = tokens[..at].iter().rev().take_while(|one| one.is_aside == tokens[at].is_aside);
+    let is_linked = near
+        .clone()
+        .next()
+        .is_some_and(|one| one.text != "is" && Word::of(&one.text) == Word::Link);
+    let before = near.map(|one| one.text.as_str()).find(|word| Word::of(word) != Word::Link);
+    let before = before.filter(|word| matches!(Word::of(word), Word::Product | Word::Other));
+    let (name, is_named) = match found
+        .name("product")
+        .map(|name| product(name.as_str().trim_end_matches(['-', '_'])))
+    {
+        // llama.cpp's builds, and not a B200.
+        Some("b") if numbers.len() >= 4 => (None, true),
+        Some("r") => (before, numbers.len() >= 2),
+        Some(name) if name == "cu" || Word::of(name) == Word::Product => (Some(name), true),
+        Some(name) if Word::of(name) == Word::Link => (before, true),
+        Some(name) if parts == 3 => (Some(name), false),
+        Some(_) => return None,
+        None => (before, is_linked || before.is_some_and(|word| Word::of(word) == Word::Product)),
+    };
+    let next = tokens.get(at + 1).filter(|next| next.is_aside == tokens[at].is_aside);
+    let is_amount = next.is_some_and(|next| unit::known(&next.text).is_some())
+        && found.name("product").is_none();
+    let is_version = match parts {
+        // Not a V100, nor `cuda:0`.
+        1 if has_v => numbers.len() <= 2 || is_named,
+        1 => is_named && !is_amount && !matches!(numbers, "0" | "1"),
+        // Beside an unknown word it may be any parameter: `scale 1.5`.
+        2 => {
+            let is_alone = || {
+                tokens.iter().enumerate().all(|(other, token)| {
+                    other == at
+                        || token.is_aside != tokens[at].is_aside
+                        || Word::of(&token.text) != Word::Other
+                        || unit::known(&token.text).is_some()
+                })
+            };
+            let is_sure = match (place, numbers.starts_with('0')) {
+                (Place::Title, true) => is_named,
+                (Place::Title, false) => is_named || is_alone(),
+                (Place::Line, is_small) => is_named && !is_small,
+            };
+            has_v || !is_amount && (is_linked || is_sure)
+        }
+        3 => !pattern!(r"^\d\d?\.\d\d?\.20\d\d$").is_match(numbers),
+        _ => has_v || is_named,
+    };
+    // Julia's package is called CUDA too, and its versions are below those of any toolkit in use.
+    let name =
+        name.filter(|&name| name != fact::CUDA.as_str() || version_order(numbers, "7").is_ge());
+    let name = name.filter(|name| name.starts_with(char::is_alphabetic));
+    is_version.then(|| (name.unwrap_or(RELEASE).into(), found["version"].into()))
+}
+
+impl Label {
+    /// `None` for a text with no word of time and no version, and for one that is unclear about them.
+    pub fn of(text: &str, place: Place) -> Option<Self> {
+        (text.len() <= 200).then_some(())?;
+        let gpu = pattern!(
+            r"\b(?:(?:RTX|GTX) ?A?\d{3,4}(?: ?Ti)?|[AHPV]100|G?[HB]200|A[134]0G?|L40?S?|T4|Orin|Xavier)\b"
+        );
+        let mut tokens = tokens(&gpu.replace(text, ""));
+        // "v1.3 (slower than before)" is v1.3.
+        if tokens.iter().any(|token| token.is_aside && Word::of(&token.text) == Word::Relation) {
+            tokens.retain(|token| !token.is_aside);
+        }
+        has_side(&tokens, place).then_some(())?;
+        let mut label = Self::default();
+        // Those outside brackets, and those inside.
+        let (mut outer, mut inner) = (Vec::new(), Vec::new());
+        // "Before the upgrade to 12.4" does not give the version of its results.
+        let mut is_elsewhere = false;
+        for (at, Token { text, is_aside }) in tokens.iter().enumerate() {
+            let previous = at.checked_sub(1).map(|previous| tokens[previous].text.as_str());
+            if let Some((product, version)) = version(&tokens, at, place) {
+                let is_after =
+                    previous.is_some_and(|word| matches!(Word::of(word), Word::Preposition(_)));
+                if *is_aside || !(is_elsewhere || is_after) {
+                    let known = label.versions.entry(product).or_insert_with(|| version.clone());
+                    (*known == version).then_some(())?;
+                }
+                continue;
+            }
+            let word = Word::of(text);
+            match word {
+                Word::Relation => return None,
+                Word::Preposition(_) | Word::Adjective(_) if *is_aside => inner.push(word),
+                Word::Preposition(role) => {
+                    is_elsewhere |= role == Role::Before;
+                    outer.push(word);
+                }
+                Word::Adjective(_) => outer.push(word),
+                Word::Removal => {
+                    is_elsewhere |= tokens.get(at + 1).is_none_or(|next| next.text != "to");
+                    label.rest.push(text.clone());
+                }
+                Word::Other if unit::known(text).is_some() => {}
+                Word::Other if previous == Some("pr") && text.parse::<u32>().is_ok() => {}
+                Word::Other if *is_aside => label.asides.push(text.clone()),
+                Word::Other => label.rest.push(text.clone()),
+                Word::Link | Word::Product | Word::Filler => {}
+            }
+        }
+        let words = if outer.is_empty() { inner } else { outer };
+        if !words.is_empty() {
+            label.role = Some(role(&words)?);
+        }
+        label.gpu = gpu.find(text).map(|name| name.as_str().replace(' ', ""));
+        let is_short = tokens.len() <= MOST_WORDS && label.rest.len() <= MOST_OTHER_WORDS;
+        (is_short && label.names_side()).then_some(())?;
+        let mut times = tokens.iter().filter(|token| {
+            matches!(Word::of(&token.text), Word::Preposition(_) | Word::Adjective(_))
+        });
+        if !label.is_plain() && times.all(|token| is_everyday(&token.text)) {
+            label.role = None;
+        }
+        let anchor = pattern!("^(?:baseline|original|old|before|after|pr)$");
+        let measure = pattern!("^(?:gpu|time|latency|throughput|mean|median|avg)$");
+        label.is_anchor = tokens.iter().any(|token| anchor.is_match(&token.text))
+            && label.rest.iter().all(|word| measure.is_match(word));
+        label.is_dated = matches!(tokens.first()?.text.as_str(), "before" | "after");
+        Some(label)
+    }
+
+    /// Whether it has a role or a version, which "good luck" and "post-process" have not.
+    pub fn names_side(&self) -> bool {
+        self.role.is_some() || !self.versions.is_empty()
+    }
+
+    /// Whether it has no word outside the vocabulary, except in brackets.
+    pub fn is_plain(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// What else it says, which may name a measure: `peak memory` of "Old peak memory".
+    pub fn measure(&self) -> String {
+        [&self.rest[..], &self.asides].concat().join(" ")
+    }
+
+    /// Alike for all measures of one side.
+    pub fn side(&self) -> (Option<Role>, Vec<String>) {
+        (self.role, self.versions.values().cloned().collect())
+    }
+
+    /// Takes in a label that stands further from the results. Tells whether that gave the role.
+    pub fn add(&mut self, outer: Self) -> bool {
+        let gives_role =
+            outer.role.is_some() && outer.is_plain() && (self.role.is_none() || !self.is_plain());
+        if gives_role {
+            (self.role, self.rest) = (outer.role, outer.rest);
+        }
+        self.gpu = self.gpu.take().or(outer.gpu);
+        for (product, version) in outer.versions {
+            self.versions.entry(product).or_insert(version);
+        }
+        gives_role
+    }
+
+    pub fn facts(&self) -> impl Iterator<Item = (FactName, String)> {
+        let versions = self
+            .versions
+            .iter()
+            .filter_map(|(name, version)| Some((name.parse().ok()?, version.clone())));
+        versions.chain(self.gpu.clone().map(|gpu| (fact::GPU.clone(), gpu)))
+    }
+
+    /// The versions of the products that the vocabulary has.
+    pub fn known_versions(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.versions.iter().filter(|(name, _)| Word::of(name) == Word::Product)
+    }
+
+    /// Whether this is older or newer than another, where the two leave no doubt of it.
+    pub fn order(&self, other: &Self) -> Option<(Ordering, Grounds)> {
+        let by_role = self.role.unwrap_or(Role::Release).cmp(&other.role.unwrap_or(Role::Release));
+        let counts = |one: &Self| one.role.is_some() && (one.is_plain() || self.rest == other.rest);
+        let is_clear = counts(self) || counts(other) || self.is_dated && other.is_dated;
+        if by_role.is_ne() && self.role.and(other.role).is_some() && is_clear {
+            return Some((by_role, Grounds::Words));
+        }
+        let mut changes = self.changes(other).into_iter();
+        if let Some((product, order)) = changes.next() {
+            let agree = changes.all(|(_, own)| own == order) && by_role != order.reverse();
+            return agree.then(|| (order, Grounds::Versions(product.into())));
+        }
+        let is_release = |one: &Self| {
+            let is_platform = one.facts().any(|(name, _)| name.is_version());
+            one.role.is_none() && one.versions.len() == 1 && !is_platform
+        };
+        (counts(self) && is_release(other) || counts(other) && is_release(self))
+            .then_some((by_role, Grounds::Words))
+    }
+
+    /// The products whose versions differ, the main ones first. A version alone is of the other label's product.
+    fn changes<'a>(&'a self, other: &'a Self) -> Vec<(&'a str, Ordering)> {
+        let are_lone = self.versions.len() == 1 && other.versions.len() == 1;
+        let change = |(product, version): (&'a String, &String)| {
+            let lone = other
+                .versions
+                .first_key_value()
+                .filter(|(name, _)| are_lone && [product, name].contains(&&RELEASE.into()));
+            let (name, others) = other.versions.get_key_value(product).or(lone)?;
+            let product = if product == RELEASE { name } else { product };
+            // 12.4 may be 12.4.1.
+            let extends = |long: &str, short: &str| {
+                long.strip_prefix(short)
+                    .is_some_and(|rest| pattern!(r"^(?:\.\d+)*$").is_match(rest))
+            };
+            (!extends(version, others) && !extends(others, version))
+                .then(|| (product.as_str(), version_order(version, others)))
+        };
+        let mut changes = Vec::from_iter(self.versions.iter().filter_map(change));
+        changes.sort_by_key(|(product, _)| {
+            product.parse().map_or(usize::MAX, |name: FactName| name.version_rank())
+        });
+        changes
+    }
+}
+
+/// "Old master" is old, and "old and new" is unclear.
+fn role(words: &[Word]) -> Option<Role> {
+    let prepositions = words.iter().filter(|word| matches!(word, Word::Preposition(_))).count();
+    let mut roles = words.iter().filter_map(|word| match word {
+        Word::Adjective(role) if *role != Role::Current => Some(*role),
+        _ => None,
+    });
+    match (&words[0], prepositions) {
+        (Word::Preposition(role), 1) => Some(*role),
+        (_, 0) => roles.try_fold(Role::Current, |known, role| {
+            (known == Role::Current || known == role).then_some(role)
+        }),
+        _ => None,
+    }
+}
+
+/// Whether a text has a word of time or a version, however unclear.
+pub fn mentions_side(text: &str, place: Place) -> bool {
+    has_side(&tokens(&text[..text.floor_char_boundary(1000)]), place)
+}
+
+fn has_side(tokens: &[Token], place: Place) -> bool {
+    tokens.iter().enumerate().any(|(at, token)| {
+        matches!(Word::of(&token.text), Word::Preposition(_) | Word::Adjective(_))
+            || version(tokens, at, place).is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(one: &str, other: &str) -> Option<Ordering> {
+        Some(Label::of(one, Place::Title)?.order(&Label::of(other, Place::Title)?)?.0)
+    }
+
+    #[test]
+    fn plain_labels_are_ordered() {
+        for (older, newer) in [
+            ("Before (commit 1a2b3c4d, 3 runs)", "After"),
+            ("**Pre-PR:**", "**Post-PR:**"),
+            ("On master", "This PR"),
+            ("The \"good\" build", "Main branch"),
+            ("Timings with the old allocator", "Timings with the new allocator"),
+            ("Before upgrading to 12.4", "After upgrading to 12.4"),
+            ("Before (12.4)", "After (11.8)"),
+            ("With the container (CUDA 11.3), it prints", "With conda (CUDA 11.6), it prints"),
+            ("CuPy 9.6", "13.0"),
+            ("torch==2.2.0+cu118", "torch==2.2.0+cu121"),
+            ("v0.11.0rc1", "v0.11.0"),
+            ("b4100", "b4120"),
+            ("version: 510 (aaa1111)", "version: 511 (bbb2222)"),
+            ("v1.3.3", "master"),
+            ("on branch-3.02", "This PR"),
+            ("0.4.1", "0.4.9 without tiling"),
+            ("11.8", "12.4"),
+            ("Original", "Optimized"),
+            ("Origin", "With this patch"),
+            ("v1.3.3", "origin/main"),
+            ("Baseline (ms)", "Candidate (ms)"),
+            ("tiled prev", "tiled curr"),
+            ("v1.2.0 (no regression)", "v1.3.0 (slower than before)"),
+            ("Output from 1.2.0", "1.3.0 from pip"),
+            ("ONNX Runtime 1.9", "onnxruntime-gpu 1.17"),
+            ("Pond.jl 5.2", "Pond.jl master"),
+            ("llama-b4100-bin-win-x64", "llama-b4200-bin-win-x64"),
+            ("But with the old driver it was", "Now"),
+            ("1.9 beta", "master"),
+            ("master", "This branch"),
+            ("Before this change", "With the fix"),
+            ("Before kernel fusion", "After fusing the loops"),
+            ("Baseline", "New tiled kernel"),
+            ("v0.1.12_2", "v0.2.0_1"),
+            ("The commit before the breaking commit", "The breaking commit"),
+        ] {
+            assert_eq!(order(older, newer), Some(Ordering::Less), "{older} and {newer}");
+            assert_eq!(order(newer, older), Some(Ordering::Greater), "{newer} and {older}");
+        }
+    }
+
+    #[test]
+    fn unclear_labels_are_not() {
+        for (one, other) in [
+            ("Now the timings with the old driver", "Same command as before, with the new driver"),
+            ("Slower than 12.4", "Slower than 11.8"),
+            ("The base model", "With new tokens"),
+            ("old and new", "after"),
+            ("CUDA 12.4, driver 535", "CUDA 11.8, driver 550"),
+            ("12.4 (baseline)", "11.8"),
+            ("After removing 12.4", "12.2"),
+            ("Llama 3.1", "Mistral 7.0"),
+            ("V100", "V200"),
+            ("Llama 3.1", "Llama 3.2"),
+            ("With gain 1.5", "With gain 2.5"),
+            ("1.5 gain", "2.5 gain"),
+            ("0.5", "0.25"),
+            ("Good luck", "Bad luck"),
+            ("Grid origin", "With this patch"),
+            ("2.5 s", "3.5 s"),
+            ("12.4", "12.4.1"),
+            ("layer1.0", "layer1.1"),
+            ("worker 10.0.0.1", "worker 10.0.0.2"),
+            ("latest", "main"),
+            ("Optimized for size", "Base model"),
+            ("CUDA 12.4", "main"),
+            ("pre-process", "post-process"),
+            ("Results (not 1.2.0)", "v1.3.0"),
+            ("Upgraded from 1.2.0", "v1.1.0"),
+        ] {
+            assert_eq!(order(one, other), None, "{one} and {other}");
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The tools whose results are read. Each is a line in [`TOOLS`], and a file or a few patterns.
+
+mod babelstream;
+mod bandwidth_test;
+mod benchmarktools;
+mod crashes;
+mod cuda_jl;
+pub mod failures;
+mod google_benchmark;
+mod hyperfine;
+mod labelled;
+mod llama_bench;
+mod llama_timings;
+pub mod metrics;
+mod nccl_tests;
+mod nsight_compute;
+mod nsight_systems;
+mod nvbandwidth;
+mod nvbench;
+mod nvprof;
+mod pytest_benchmark;
+mod pytorch;
+mod torch_benchmark;
+mod trtexec;
+pub mod typed_list;
+pub mod typed_table;
+mod vllm;
+
+use anyhow::Result;
+
+use crate::{draft::Draft, text::Input};
+
+pub use typed_table::COLUMN;
+
+/// The facts that tools print which are versions, beside those of the platform.
+pub const VERSIONS: [&str; 8] =
+    [llama_bench::BUILD, "cupy", "julia", "nccl", "ollama", "python", "pytorch", "ultralytics"];
+
+pub struct Tool {
+    pub name: &'static str,
+    /// Takes the lines that are this tool's, and gives nothing if there are none.
+    pub read: fn(&Input) -> Result<Vec<Draft>>,
+    /// What only the tool itself prints. They name it in a text that could not be read, and
+    /// make the crashes there its own. Every text has the empty one.
+    pub signs: &'static [&'static str],
+    /// Ends the sentence "To get them, ...", which follows a refusal.
+    pub remedy: &'static str,
+    /// Whether people put the old and the new program in one output, under two names.
+    pub times_rivals: bool,
+}
+
+impl Tool {
+    /// Reads nothing, and has no signs.
+    const PLAIN: Self =
+        Self { name: "", read: |_| Ok(Vec::new()), signs: &[], remedy: "", times_rivals: false };
+}
+
+/// Each sees the lines that those before it left.
+pub const TOOLS: &[Tool] = &[
+    nvbench::TOOL,
+    google_benchmark::TOOL,
+    pytest_benchmark::TOOL,
+    hyperfine::TOOL,
+    benchmarktools::TOOL,
+    cuda_jl::TOOL,
+    nvbandwidth::TOOL,
+    nccl_tests::TOOL,
+    llama_bench::TOOL,
+    llama_timings::TOOL,
+    labelled::LLAMA_CLI,
+    labelled::OLLAMA,
+    vllm::TOOL,
+    labelled::ULTRALYTICS,
+    labelled::ONNX_RUNTIME,
+    labelled::CUPY,
+    labelled::TIMEIT,
+    labelled::GPU_BURN,
+    trtexec::TOOL,
+    babelstream::TOOL,
+    bandwidth_test::TOOL,
+    torch_benchmark::TOOL,
+    pytorch::TOOL,
+    nvprof::TOOL,
+    nsight_compute::TOOL,
+    nsight_systems::TOOL,
+];
+
+/// Which of the figures that a person typed, or that their own program printed, are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Those whose sides have labels, and those of a text that holds nothing else.
+    Labelled,
+    /// Whatever may be a side, so that the user can choose.
+    Unlabelled,
+}

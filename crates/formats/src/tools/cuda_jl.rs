@@ -1,0 +1,84 @@
+//! The summaries that `CUDA.@profile` prints in Julia.
+
+use anyhow::Result;
+use warpwatch_protocol::Layer;
+
+use super::Tool;
+use crate::{
+    draft::{
+        Blocks, Draft,
+        profile::{self, Profile, Row, duration, gpu_layer, is_cuda_call},
+    },
+    text::{Delimiter, Header, Input, Layout, Use, interrupts, starts_with_digit, whole},
+};
+
+pub const TOOL: Tool = Tool {
+    name: "CUDA.@profile",
+    read,
+    signs: &["-side activity: "],
+    remedy: "run it without trace=true, in a terminal that is wide enough for the names",
+    ..Tool::PLAIN
+};
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Section {
+    Start,
+    Host,
+    Device,
+    Ranges,
+}
+
+fn read(input: &Input) -> Result<Vec<Draft>> {
+    let titles = [
+        ("Profiler ran for ", Section::Start),
+        ("Host-side activity: ", Section::Host),
+        ("Device-side activity: ", Section::Device),
+        ("NVTX ranges:", Section::Ranges),
+    ];
+    let (mut profiles, mut section, mut header) = (Blocks::<Profile>::default(), None, None);
+    input.scan(&["-side activity: ", "Time distribution"], |number, line| {
+        let cells = Layout::Markdown.split(line.trim_end_matches(['⋯', ' ']));
+        let title = titles.iter().find(|(title, _)| line.trim_start().starts_with(title));
+        if let Some(&(_, next)) = title {
+            // The sections of one profile come in one order.
+            if section.is_none_or(|last| next <= last) {
+                profiles.start(number);
+            }
+            (section, header) = (Some(next), None);
+        } else if cells.first().is_some_and(|cell| cell == "Time (%)")
+            && cells.iter().any(|cell| cell == "Name")
+        {
+            // An excerpt may lack the titles.
+            if section.is_none() || header.is_some() {
+                profiles.start(number);
+            }
+            header = Some(Header { layout: Layout::Markdown, names: cells });
+        } else if let Some(header) = &header
+            && starts_with_digit(header.cell(&cells, "calls"))
+            && !header.cell(&cells, "name").is_empty()
+        {
+            if section == Some(Section::Ranges) {
+                return Ok(Use::LeftOut(profile::RANGES));
+            }
+            profiles.current(number).add(row(header, &cells, line.contains('⋯'), input)?)?;
+        } else {
+            if interrupts(line) {
+                (section, header) = (None, None);
+            }
+            return Ok(Use::Foreign);
+        }
+        Ok(Use::Taken)
+    })?;
+    profiles.into_drafts(Profile::into_drafts)
+}
+
+fn row(header: &Header, cells: &[String], is_cut: bool, input: &Input) -> Result<Row> {
+    let name = header.cell(cells, "name");
+    // Where a name is cut depends on the terminal, so its arguments are dropped.
+    let name = name.split('(').next().filter(|bare| is_cut && !bare.is_empty()).unwrap_or(name);
+    let calls = whole(header.cell(cells, "calls"))?;
+    let total = ["total time", "time"].map(|column| header.cell(cells, column)).concat();
+    let mean = profile::mean(duration(&total, "", Delimiter::Comma, input)?, calls)?;
+    let layer = if is_cuda_call(name) { Layer::DriverCalls } else { gpu_layer(name) };
+    Ok(Row::new(name, layer, calls, mean))
+}

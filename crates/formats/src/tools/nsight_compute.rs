@@ -1,0 +1,117 @@
+//! Nsight Compute: each launch's duration, from `--csv` or from its text.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Context, Result};
+use warpwatch_protocol::{Layer, fact};
+
+use super::Tool;
+use crate::{
+    draft::{
+        Blocks, Draft,
+        profile::{self, Profile, Row},
+    },
+    text::{Header, Input, Numbers, Use, capture, interrupts, seconds, whole},
+};
+
+pub const TOOL: Tool = Tool {
+    name: "Nsight Compute",
+    read,
+    signs: &["==PROF==", "\"Metric Name\"", "Section: GPU Speed Of Light"],
+    remedy: "run ncu with --csv --metrics gpu__time_duration.sum",
+    ..Tool::PLAIN
+};
+
+const RAW_METRIC: &str = "gpu__time_duration.sum";
+const METRICS: [&str; 2] = ["Duration", RAW_METRIC];
+
+fn read(input: &Input) -> Result<Vec<Draft>> {
+    let mut tables = Vec::<(usize, Header, Vec<(usize, Vec<String>)>)>::new();
+    let mut held = 0;
+    for (number, line) in input.lines_if(&["Kernel Name"]) {
+        if let Some(header) = Header::find(line, &["kernel name", "metric name", RAW_METRIC], 2) {
+            tables.push((number, header, Vec::new()));
+        } else if let Some((_, header, rows)) = tables.last_mut()
+            && let cells = header.layout.split(line)
+            && cells.len() > header.position("kernel name").unwrap_or(0).max(3)
+        {
+            held += 1 + cells.len() / 10;
+            input.check_room(held / 2)?;
+            rows.push((number, cells));
+        }
+    }
+    let mut drafts = Vec::new();
+    for (line, header, rows) in tables {
+        drafts.extend(table(line, &header, &rows, input)?);
+    }
+    Ok([drafts, text(input)?].concat())
+}
+
+/// A profile for each GPU. A row is a metric of a launch, a launch in `--page raw`, or a metric of
+/// all of a kernel's launches in `--print-summary per-kernel`.
+fn table(
+    line: usize,
+    header: &Header,
+    rows: &[(usize, Vec<String>)],
+    input: &Input,
+) -> Result<Vec<Draft>> {
+    let columns = ["metric value", "average", RAW_METRIC];
+    let column =
+        columns.into_iter().find(|name| header.position(name).is_some()).unwrap_or_default();
+    let values = rows.iter().map(|(number, cells)| (*number, header.cell(cells, column)));
+    let numbers = Numbers::of(values, header.layout.delimiter(), input.options.decimal_mark)?;
+    let (mut gpus, mut launches, mut raw_unit) =
+        (BTreeMap::<_, Profile>::new(), HashSet::new(), "");
+    for (number, cells) in rows {
+        let cell = |name| header.cell(cells, name);
+        let is_duration = column == RAW_METRIC || METRICS.contains(&cell("metric name"));
+        if cell("kernel name").is_empty() {
+            raw_unit = cell(RAW_METRIC);
+        } else if is_duration
+            && (cell("id").is_empty() || launches.insert((cell("process id"), cell("id"))))
+        {
+            let unit = if column == RAW_METRIC { raw_unit } else { cell("metric unit") };
+            // Nanoseconds are whole, so `320,000` is not ambiguous there.
+            let value = match (numbers.read(cell(column)), unit.starts_with('n')) {
+                (Err(_), true) => whole::<u64>(cell(column)).map(|count| count as f64),
+                (value, _) => value,
+            };
+            let calls = if cell("invocations").is_empty() { "1" } else { cell("invocations") };
+            let row = || {
+                let mean = seconds(value?, unit)?;
+                Ok(Row::new(cell("kernel name"), Layer::Application, whole(calls)?, mean))
+            };
+            let profile = gpus.entry(cell("device")).or_default();
+            profile.draft.line = line;
+            profile.draft.set(fact::GPU_ARCH, Some(cell("cc")));
+            row().and_then(|row| profile.add(row)).with_context(|| format!("line {number}"))?;
+        }
+    }
+    if !gpus.is_empty() {
+        rows.iter().map(|row| row.0).chain([line]).for_each(|number| input.coverage.take(number));
+    }
+    profile::on_gpus(gpus.into_iter())
+}
+
+fn text(input: &Input) -> Result<Vec<Draft>> {
+    let launch = pattern!(
+        r"^\s*(\S.*?)(?: \(\d+, \d+, \d+\)x\(.*|, \d{4}-\w+-\d+ .*)?, Context \d+, Stream \d+"
+    );
+    let duration = pattern!(r"^\s*(?:Duration|gpu__time_duration\.sum)\s+(\S+)\s+(\d\S*)\s*$");
+    let (mut profiles, mut kernel) = (Blocks::<Profile>::default(), None);
+    input.scan(&[", Context "], |number, line| {
+        if let Some([name]) = capture(launch, line) {
+            kernel = Some(name);
+            profiles.current(number);
+        } else if let Some(([unit, value], profile)) = capture(duration, line).zip(profiles.last())
+            && let Some(name) = kernel.take()
+        {
+            profile.add(Row::new(name, Layer::Application, 1, input.seconds(value, unit)?))?;
+        } else {
+            profiles.close_if(|_| interrupts(line) || line.starts_with("==PROF== Connected"));
+            return Ok(Use::Foreign);
+        }
+        Ok(Use::Taken)
+    })?;
+    profiles.into_drafts(Profile::into_drafts)
+}

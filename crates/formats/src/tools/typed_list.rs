@@ -1,0 +1,208 @@
+//! Figures as a person types them or their own program prints them: `CUDA 12.4: 14 ms`, `solve time: 0.13 s`.
+//!
+//! Any log has lines with a word and a number. So a figure is taken only if it is also given for
+//! another side, or the text holds nothing else.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use super::{Reach, Tool, typed_table::titled};
+use crate::{
+    draft::{Draft, Outputs},
+    text::{
+        Amount, Delimiter, FENCE, Figure, Input, Numbers, Scale, capture, figures, has_timing,
+        is_command, joined, leading_label, separates,
+    },
+};
+
+pub const TOOL: Tool =
+    Tool { name: "a typed list", read: |input| read(input, Reach::Labelled), ..Tool::PLAIN };
+pub const UNLABELLED: Tool = Tool { read: |input| read(input, Reach::Unlabelled), ..TOOL };
+
+/// A figure, and where the text has it.
+struct Item<'a> {
+    figure: Figure,
+    line: usize,
+    /// The last line above it that has no figure. Its number tells one block of lines from another.
+    above: (usize, &'a str),
+    /// The last line above it at which a person may have joined two outputs.
+    joint: usize,
+    /// Its side, if its own line gives that.
+    title: Option<String>,
+    name: String,
+}
+
+fn read(input: &Input, reach: Reach) -> Result<Vec<Draft>> {
+    let items = sure_items(input, reach)?;
+    let items = items.iter().filter_map(|item| Some((item, Amount::of(&item.figure.text)?)));
+    let values = items.clone().map(|(item, amount)| (item.line, amount.value));
+    let numbers = Numbers::of(values, Delimiter::Comma, input.options.decimal_mark)?;
+    let with_unit = items.clone().filter(|(_, amount)| !amount.symbol.is_empty());
+    let mut mixed = with_unit.map(|(item, amount)| (&item.name, amount)).into_group_map();
+    mixed.retain(|_, amounts| amounts.iter().any(|amount| !amounts[0].is_like(amount)));
+    let (mut outputs, mut previous) = (Outputs::default(), None::<&Item>);
+    for (item, amount) in items {
+        let own = amount.scale().or_else(|| Scale::of(&[&item.figure.words]));
+        let Some(scale) = input.scale(own, item.line, item.above.1) else { continue };
+        input.spend_on(&item.name)?;
+        let symbol = if mixed.contains_key(&item.name) { amount.symbol } else { "" };
+        let measurement = amount.read(&joined([&item.name, symbol]), scale, numbers);
+        let measurement = measurement.with_context(|| format!("line {}", item.line))?;
+        let is_sample = |last: &Item| last.title.is_none() && last.above == item.above;
+        let goes_on = previous.replace(item).is_some_and(|last| {
+            (last.joint, &last.title) == (item.joint, &item.title)
+                && (is_sample(last) || !outputs.has(&measurement))
+        });
+        if !goes_on {
+            *outputs.next(item.line) = titled(item.line, item.title.as_deref().unwrap_or_default());
+        }
+        match item.title {
+            Some(_) => outputs.add(item.line, measurement),
+            None => outputs.sample(item.line, measurement),
+        }
+        input.take(item.line);
+    }
+    Ok(outputs.finish())
+}
+
+/// In the order of the text. Tells too whether it has words that are no name, label or command.
+fn items<'a>(input: &'a Input) -> Result<(Vec<Item<'a>>, bool)> {
+    let (mut items, mut has_other_words) = (Vec::new(), false);
+    let (mut above, mut joint, mut blank) = ((0, ""), 0, 0);
+    for (line, text) in input.lines().filter(|&(line, _)| !input.coverage.is_left_out(line)) {
+        if let Some(figures) = figures(text, input.scale(None, line, above.1).is_some()) {
+            input.check_room(items.len())?;
+            has_other_words |= figures.iter().any(|figure| !figure.is_listed);
+            let item =
+                |figure| Item { figure, line, above, joint, title: None, name: String::new() };
+            items.extend(figures.into_iter().map(item));
+        } else if text == FENCE {
+            (above.0, joint) = (line, line);
+        } else if text.contains(char::is_alphanumeric) {
+            above = (line, &text[..text.floor_char_boundary(200)]);
+            if blank + 1 == line || separates(text) || is_command(text) {
+                joint = line;
+            }
+            has_other_words |= input.label_above(line + 1).0 != line && !is_command(text);
+        } else {
+            blank = line;
+        }
+    }
+    Ok((items, has_other_words))
+}
+
+fn sure_items<'a>(input: &'a Input, reach: Reach) -> Result<Vec<Item<'a>>> {
+    let (mut items, has_other_words) = items(input)?;
+    let (mut firsts, mut ordered) = (HashMap::new(), HashSet::new());
+    for side in items.iter().filter_map(|item| item.figure.side.as_ref()) {
+        if firsts.entry(&side.name).or_insert(&side.label).order(&side.label).is_some() {
+            ordered.insert(side.name.clone());
+        }
+    }
+    for Item { figure, title, name, .. } in &mut items {
+        // With no counterpart, "base model" is a name.
+        let side = figure.side.as_ref().filter(|side| {
+            ordered.contains(&side.name) || !has_other_words && side.label.is_plain()
+        });
+        *title = side.map(|side| side.title.clone());
+        name.clone_from(side.map_or(&figure.words, |side| &side.name));
+    }
+    shorten_names(&mut items);
+    let place = |item: &Item| match reach {
+        Reach::Labelled => input.label_above(item.line).0,
+        Reach::Unlabelled => item.above.0,
+    };
+    let places = items.iter().map(|item| (item.name.clone(), place(item))).unique();
+    let places = places.counts_by(|(name, _)| name);
+    let comes_twice = |item: &Item| places[&item.name] > 1;
+    // A summary such as `9 s -> 7 s` gives way to the longer outputs beside it.
+    let titled = items.iter().filter(|item| item.title.is_some()).count();
+    let untitled = items.iter().filter(|item| item.title.is_none() && comes_twice(item)).count();
+    if !ordered.is_empty() {
+        let is_summary = reach == Reach::Labelled && untitled > titled;
+        items.retain(|item| {
+            if is_summary {
+                item.title.is_none() && comes_twice(item)
+            } else {
+                item.title.is_some()
+            }
+        });
+        return Ok(items);
+    }
+    if reach == Reach::Unlabelled && !items.iter().any(comes_twice) {
+        return Ok(as_rivals(items));
+    }
+    items.retain(|item| comes_twice(item) || !has_other_words);
+    Ok(items)
+}
+
+/// Without the shares and the long fractions, such as a loss, which change from run to run.
+fn steady(words: &str) -> String {
+    let changing = pattern!(r"^(?:(.*[=:])?\d+\.\d{2,}(?:e[+-]?\d+)?|[0-9.]+%),?$");
+    words
+        .split_whitespace()
+        .map(|word| changing.replace(word, "$1"))
+        .filter(|word| !word.is_empty())
+        .join(" ")
+}
+
+/// Remarks and fractions are part of a name only where they tell two lines of one block apart.
+/// Fractions that no other block repeats are results, and tell nothing apart.
+fn shorten_names(items: &mut [Item]) {
+    let whole = |item: &Item| joined([&*item.name, &item.figure.remark]);
+    let counts = items.iter().counts_by(whole);
+    let blocks = items.iter().map(|item| (steady(&item.name), item.above.0));
+    let blocks = blocks.unique().counts_by(|(name, _)| name);
+    let long = |item: &Item| match whole(item) {
+        name if counts[&name] == 1 && blocks[&steady(&item.name)] > 1 => steady(&name),
+        name => name,
+    };
+    let names =
+        items.iter().map(|item| (item.above.0, &item.title, steady(&item.name), long(item)));
+    let places = names.unique().map(|(block, title, short, _)| (block, title, short));
+    let clashes = HashSet::<_>::from_iter(places.duplicates().map(|(.., short)| short));
+    for item in items {
+        let short = steady(&item.name);
+        item.name = if clashes.contains(&short) { long(item) } else { short };
+    }
+}
+
+/// Where no name comes twice, the lines of a list may be two ways to do one thing.
+fn as_rivals(mut items: Vec<Item>) -> Vec<Item> {
+    let on_line = items.iter().counts_by(|item| item.line);
+    items.retain(|item| item.figure.is_listed && on_line[&item.line] == 1);
+    let in_block = items.iter().counts_by(|item| item.above.0);
+    items.retain(|item| in_block[&item.above.0] > 1);
+    for item in &mut items {
+        item.title = Some(item.figure.words.clone());
+        item.name.clear();
+    }
+    items
+}
+
+/// Why the first figure that a person may have typed is not read, and what would read it.
+pub fn fault(input: &Input) -> Option<String> {
+    let bare = pattern!(r"^(?:.*[^\w ])?[ \d]*([A-Za-z][\w ]*)[:=][\s*]*\d+(?:[.,]\d+)?[\s*]*$");
+    let labelled = pattern!(r":[\s*]*\d+(?:[.,]\d+)?[\s*]*$");
+    let alone = pattern!(r"\|\s*\d+\.\d+\s*(?:\||$)|^\s*\d+\.\d{3,}\s*$");
+    let several = pattern!(r"[|:]\s*\d[0-9.,]* ?[-–/] ?\d[0-9., /]*(?:[nuµμm]?s)?\s*(?:\||$)");
+    input.lines().find_map(|(number, line)| {
+        let fault =
+            if labelled.is_match(line) && leading_label(line).is_some() || alone.is_match(line) {
+                "has no unit; give it, as in --unit ms".into()
+            } else if let Some([name]) = capture(bare, line).filter(|_| has_timing(line)) {
+                format!("has no unit; if it is a time, give --metric 'time={name}[:=] *([0-9.]+)'")
+            } else if several.is_match(line) && (line.contains('|') || line.ends_with('s')) {
+                "is a range, or one of several in its cell; give one figure".into()
+            } else if figures(line, false)?.iter().all(|figure| figure.is_listed) {
+                "is given for one side only; label the sides, or give --metric NAME=REGEX".into()
+            } else {
+                "stands in a sentence or a log, and no line of another side has the same words; \
+             give --metric NAME=REGEX"
+                    .to_owned()
+            };
+        Some(format!("the figure in line {number} {fault}"))
+    })
+}

@@ -1,0 +1,490 @@
+//! A table that a person typed: with a column or a row for each side, or with the results of one.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use warpwatch_protocol::{Conversion, FactName, Measurement};
+
+use super::{Reach, Tool};
+use crate::{
+    draft::{self, Draft},
+    text::{
+        Amount, COLUMNS, Delimiter, Input, Label, Layout, Numbers, Place, Scale, TOTALS, Table,
+        capture, is_sum, joined, names_total, unit,
+    },
+};
+
+pub const TOOL: Tool =
+    Tool { name: "a typed table", read: |input| read(input, Reach::Labelled), ..Tool::PLAIN };
+pub const UNLABELLED: Tool = Tool { read: |input| read(input, Reach::Unlabelled), ..TOOL };
+
+/// The fact that holds a side's title, where that gives no product's version.
+pub const COLUMN: &str = "column";
+
+/// A longer table lists benchmarks, and not the sides of one.
+const MOST_RIVAL_ROWS: usize = 8;
+
+const RATIOS: &str = "ratios of other figures";
+
+const LAYOUTS: [Layout; 5] = [
+    Layout::Markdown,
+    Layout::Delimited(Delimiter::Tab),
+    Layout::Aligned(COLUMNS + 1),
+    Layout::Delimited(Delimiter::Semicolon),
+    Layout::Delimited(Delimiter::Comma),
+];
+
+/// A cell that may be a result.
+struct Figure {
+    row: usize,
+    column: usize,
+    name: String,
+}
+
+/// The results under one title. The title is empty in a table of one side.
+struct Side {
+    title: String,
+    facts: Vec<(String, String)>,
+    figures: Vec<Figure>,
+}
+
+impl Side {
+    fn new(title: &str, figures: impl IntoIterator<Item = Figure>) -> Self {
+        Self { title: title.into(), facts: Vec::new(), figures: Vec::from_iter(figures) }
+    }
+}
+
+struct Grid<'a> {
+    table: &'a Table<'a>,
+    input: &'a Input<'a>,
+    names: Vec<String>,
+    rows: Vec<(usize, Vec<String>)>,
+}
+
+fn read(input: &Input, reach: Reach) -> Result<Vec<Draft>> {
+    let mut drafts = Vec::new();
+    for layout in LAYOUTS {
+        let tables = || Table::all(input.lines(), layout).filter(Table::has_figures);
+        let places = tables().map(|table| (table.header.names, input.label_above(table.line).0));
+        let places = places.unique().counts_by(|(names, _)| names);
+        for table in tables() {
+            // Each column is tried as a side.
+            input.spend_on_outputs(table.header.names.len())?;
+            let grid = Grid::of(&table, input)?;
+            // Lines of a log may line up by chance.
+            let is_meant = layout == Layout::Markdown && table.is_ruled
+                || table.has_titles()
+                    && (reach == Reach::Unlabelled || places.get(&table.header.names) > Some(&1));
+            let sides = grid.by_columns().or_else(|| grid.by_rows()).or_else(|| {
+                let rivals = if reach == Reach::Unlabelled { grid.rivals() } else { None };
+                rivals.or_else(|| Some(vec![grid.of_one_side()])).filter(|_| is_meant)
+            });
+            drafts.extend(grid.read(sides.unwrap_or_default())?);
+            input.check_room(3 * drafts.len())?;
+        }
+    }
+    Ok(drafts)
+}
+
+/// The drafts of a side, whose title may give versions.
+pub(super) fn titled(line: usize, title: &str) -> Draft {
+    let mut draft = Draft::at(line);
+    let label = Label::of(title, Place::Title).unwrap_or_default();
+    label.known_versions().for_each(|(product, version)| draft.set(product, Some(version)));
+    draft.caption = (!title.is_empty()).then(|| title.into());
+    draft
+}
+
+/// The figures of a column, under the names of their rows.
+fn down(column: usize, names: &[String], measure: &str) -> Vec<Figure> {
+    let figure =
+        |(row, name): (usize, &String)| Figure { row, column, name: joined([name, measure]) };
+    names.iter().enumerate().map(figure).collect()
+}
+
+fn is_failure(cell: &str) -> bool {
+    pattern!(r"(?i)^\W*(?:(?:CUDA )?(?:OOM|out of memory|error)|crash(?:e[sd])?|fail(?:s|ed|ure)?|segfault|time ?out|timed out|hangs?|killed)\W*$").is_match(cell)
+}
+
+fn is_blank(cell: &str) -> bool {
+    pattern!(r"(?i)^\W*(?:n/?a)?\W*$").is_match(cell)
+}
+
+fn is_ratio(cell: &str) -> bool {
+    pattern!(r"^\W*\d[0-9.,]* ?[%x×]").is_match(cell)
+}
+
+fn is_derived(name: &str) -> bool {
+    pattern!(
+        r"(?i)speed ?-?up|slow ?down|ratio\b|delta|improve|[%Δ]",
+        r"|(?:\b|_)(?:diff(?:erence)?|change|regression|gain|std(?:e?dev|ev)?)s?(?:\b|_)"
+    )
+    .is_match(name)
+}
+
+/// The hash in a title such as `46ab57 (ms)`. It names a side, but does not say which.
+fn commit(title: &str) -> Option<&str> {
+    let [hash] = capture(pattern!(r"^(?:[Cc]ommit )?([0-9a-f]{6,40})(?: \S+)?$"), title)?;
+    (hash.contains(char::is_numeric) && hash.contains(char::is_alphabetic)).then_some(hash)
+}
+
+/// Whether any two are ordered. Trying each against its neighbour and the first few keeps this linear.
+fn are_ordered(labels: &[&Label]) -> bool {
+    let is_ordered = |(at, label): (usize, &&Label)| {
+        let mut others = labels[..at].iter().take(3).chain(labels[..at].last());
+        others.any(|other| other.order(label).is_some())
+    };
+    labels.iter().enumerate().any(is_ordered)
+}
+
+impl<'a> Grid<'a> {
+    fn of(table: &'a Table, input: &'a Input) -> Result<Self> {
+        let mut names = table.header.names.clone();
+        // The corner above the rows' names may be blank.
+        if table.rows().next().is_some_and(|(_, cells)| cells.len() == names.len() + 1) {
+            names.insert(0, String::new());
+        }
+        // llama.cpp's compare-llama-bench.py names two commits or branches, the baseline first.
+        if let [.., test, base, head, speedup] = &mut names[..]
+            && [&*test, &*speedup] == ["Test", "Speedup"]
+            && let Some((old, new)) = base.strip_prefix("t/s ").zip(head.strip_prefix("t/s "))
+            && !are_ordered(&Vec::from_iter(
+                [old, new].map(|name| Label::of(name, Place::Title)).iter().flatten(),
+            ))
+        {
+            (*base, *head) = (format!("t/s baseline ({old})"), format!("t/s new ({new})"));
+        }
+        let mut rows = Vec::<(usize, Vec<String>)>::new();
+        for (number, mut cells) in table.rows() {
+            // Markdown lets a row end early.
+            if table.is_ruled && table.header.layout == Layout::Markdown {
+                // A row of ratios may have no name, as the corner has none.
+                if cells.len() + 1 == names.len() && is_ratio(&cells[0]) && names[0].is_empty() {
+                    cells.insert(0, String::new());
+                }
+                cells.resize(cells.len().max(names.len()), String::new());
+            }
+            if cells.len() != names.len() {
+                continue;
+            }
+            let has_ratios = cells[1..].iter().all(|cell| is_blank(cell) || is_ratio(cell));
+            if has_ratios && (cells[0].is_empty() || is_derived(&cells[0])) {
+                input.coverage.leave_out(number, RATIOS);
+                continue;
+            }
+            input.check_room(rows.len() * names.len())?;
+            rows.push((number, cells));
+        }
+        let mut grid = Self { table, input, names, rows };
+        if grid.ends_in_total()
+            && let Some((number, _)) = grid.rows.pop()
+        {
+            input.coverage.leave_out(number, TOTALS);
+        }
+        Ok(grid)
+    }
+
+    /// A total that is not the sum of the rows above it was measured by itself, and is a result.
+    fn ends_in_total(&self) -> bool {
+        let Some((_, last)) = self.rows.last() else { return false };
+        let value = |cell: &str| {
+            let amount = Amount::of(cell)?;
+            Some(Conversion::of(amount.symbol).apply(self.input.number(amount.value).ok()?))
+        };
+        let adds_up = |at: usize| {
+            let parts = self.cells(at).take(self.rows.len() - 1).filter_map(value);
+            Some(is_sum(value(&last[at])?, parts))
+        };
+        let columns = (0..last.len()).filter(|&at| !is_derived(&self.names[at]));
+        last.iter().any(|cell| names_total(cell))
+            && columns.filter_map(adds_up).all_equal_value() == Ok(true)
+    }
+
+    fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
+        self.rows.iter().map(move |(_, cells)| cells[column].as_str())
+    }
+
+    fn has_figures(&self, column: usize) -> bool {
+        self.cells(column).any(|cell| Amount::of(cell).is_some())
+    }
+
+    /// What a column's cells or its title say that it counts.
+    fn scale(&self, column: usize) -> Option<Scale> {
+        let of_cell = |cell| Amount::of(cell)?.scale();
+        self.cells(column).find_map(of_cell).or_else(|| Scale::of(&[&self.names[column]]))
+    }
+
+    /// Parameters are mostly whole numbers, and results seldom are.
+    fn has_fractions(&self, column: usize) -> bool {
+        self.cells(column).any(|cell| pattern!(r"\d\.\d*[1-9]").is_match(cell))
+    }
+
+    /// The columns of results: those with a unit, or else those with fractions if a unit is stated for all.
+    fn measures(&self, from: usize) -> Vec<usize> {
+        let all = (from..self.names.len())
+            .filter(|&at| !is_derived(&self.names[at]) && self.has_figures(at));
+        let own = Vec::from_iter(all.clone().filter(|&at| self.scale(at).is_some()));
+        let corner = Scale::of(&[&self.names[0]]);
+        if !own.is_empty() || self.input.scale(corner, self.table.line, self.table.above).is_none()
+        {
+            return own;
+        }
+        let has_fractions = all.clone().any(|at| self.has_fractions(at));
+        all.filter(|&at| self.has_fractions(at) == has_fractions).collect()
+    }
+
+    /// The name of each row, from these columns. A blank cell repeats the one above it.
+    fn row_names(&self, columns: &[usize]) -> Vec<String> {
+        let mut parts = vec![String::new(); columns.len()];
+        let name = |(_, cells): &(usize, Vec<String>)| {
+            for (part, &at) in
+                parts.iter_mut().zip(columns).filter(|(_, at)| !cells[**at].is_empty())
+            {
+                let is_number = cells[at].parse::<f64>().is_ok()
+                    && !self.names[at].is_empty()
+                    && columns.len() > 1;
+                *part = if is_number {
+                    format!("{:.100}={:.100}", self.names[at], cells[at])
+                } else {
+                    format!("{:.300}", cells[at])
+                };
+            }
+            draft::shortened(joined(parts.iter().map(String::as_str)).as_str(), 400)
+        };
+        self.rows.iter().map(name).collect()
+    }
+
+    /// The corner says what a bare number is: a version of a product, or the value of a parameter.
+    fn title(&self, column: usize) -> String {
+        let is_bare = self.names[column].parse::<f64>().is_ok() && column > 0;
+        joined([if is_bare { &self.names[0] } else { "" }, &self.names[column]])
+    }
+
+    /// `| Benchmark | CUDA 11.8 | CUDA 12.4 |`. A side may have several columns, each for a measure.
+    fn by_columns(&self) -> Option<Vec<Side>> {
+        let title = |at: usize| {
+            let (name, title) = (&self.names[at], self.title(at));
+            // With no rule under it, a line of numbers is a row of results.
+            let is_row = !self.table.is_ruled && Amount::of(name).is_some();
+            let label = Label::of(&title, if is_row { Place::Line } else { Place::Title });
+            let label = label.or_else(|| commit(&title).map(|_| Label::default()))?;
+            // `max new tokens` is a parameter.
+            let is_parameter =
+                label.versions.is_empty() && self.scale(at).is_none() && !self.has_fractions(at);
+            let has_results = self.has_figures(at) || self.cells(at).any(is_failure);
+            (has_results && (label.is_plain() || !is_derived(name) && !is_parameter))
+                .then_some((at, title, label))
+        };
+        let columns = Vec::from_iter((0..self.names.len()).filter_map(title));
+        let labels = Vec::from_iter(columns.iter().map(|(.., label)| label));
+        // Plain labels are sides even where their order is in doubt, which the user then settles.
+        let are_plain = labels.iter().all(|label| label.is_plain());
+        let differ =
+            !columns.iter().map(|(_, title, label)| (label.side(), commit(title))).all_equal();
+        (are_ordered(&labels) || are_plain && differ).then_some(())?;
+        // Each side has several columns whose measures stand under another side too.
+        let is_shared = |label: &Label| {
+            labels
+                .iter()
+                .any(|other| other.side() != label.side() && other.measure() == label.measure())
+        };
+        let has_measures = labels.iter().all(|label| {
+            labels.iter().filter(|own| own.side() == label.side() && is_shared(own)).count() > 1
+        });
+        let names = self.names_before(columns[0].0);
+        let mut sides = Vec::<(&Label, Side)>::new();
+        for (column, title, label) in &columns {
+            let unit = title
+                .split([' ', '(', ')', '[', ']'])
+                .find(|word| unit::known(word).is_some())
+                .unwrap_or_default();
+            let measure = match label.measure() {
+                _ if !has_measures => String::new(),
+                measure if measure.is_empty() => unit.into(),
+                measure => measure,
+            };
+            let figures = down(*column, &names, &measure);
+            match sides.iter_mut().find(|(other, _)| has_measures && other.side() == label.side()) {
+                Some((_, side)) => side.figures.extend(figures),
+                None => sides.push((label, Side::new(title, figures))),
+            }
+        }
+        Some(sides.into_iter().map(|(_, side)| side).collect())
+    }
+
+    /// `| CUDA | latency (ms) |`, with a label in each row.
+    fn by_rows(&self) -> Option<Vec<Side>> {
+        let titles = |at: usize| {
+            let title = |cell: &str| {
+                let place = if Amount::of(cell).is_some() { Place::Line } else { Place::Title };
+                let own = Label::of(cell, place);
+                let whole = format!("{:.100} {cell}", self.names[at]);
+                let headed = Label::of(&whole, Place::Line).filter(|label| {
+                    label.role.is_none() && (own.is_none() || label.known_versions().count() > 0)
+                });
+                headed.map(|label| (whole, label)).or_else(|| Some((cell.to_owned(), own?)))
+            };
+            let titles: Vec<_> =
+                self.row_names(&[at]).iter().map(|cell| title(cell)).collect::<Option<_>>()?;
+            are_ordered(&Vec::from_iter(titles.iter().map(|(_, label)| label)))
+                .then_some((at, titles))
+        };
+        let (labels, titles) = (0..self.names.len()).find_map(titles)?;
+        let measures = self.measures(labels + 1);
+        let keys = Vec::from_iter((0..*measures.first()?).filter(|&at| at != labels));
+        // With a row for each side, the other columns describe the sides. With more, they name the rows.
+        let are_facts = titles.iter().map(|(title, _)| title).all_unique();
+        // A column that numbers the rows would pair none of them.
+        let counter = pattern!(r"(?i)^(?:id|#|no\.?|run|row|index|)$");
+        let is_counter =
+            |at: usize| counter.is_match(&self.names[at]) && self.cells(at).all_unique();
+        let is_name = |&at: &usize| !are_facts && !is_counter(at);
+        let names = self.row_names(&Vec::from_iter(keys.iter().copied().filter(is_name)));
+        let mut sides = IndexMap::new();
+        for (row, (title, _)) in titles.iter().enumerate() {
+            let facts =
+                keys.iter().map(|&key| (self.names[key].clone(), self.rows[row].1[key].clone()));
+            let facts = facts.filter(|(name, _)| are_facts && name.parse::<FactName>().is_ok());
+            let new = || Side { title: title.clone(), facts: facts.collect(), figures: vec![] };
+            let side = sides.entry(title).or_insert_with(new);
+            side.figures.extend(self.figures(row, &names[row], &measures));
+        }
+        Some(sides.into_values().collect())
+    }
+
+    /// The rows' names stand before the figures, or else in the first column of words. A long
+    /// fraction, such as a loss, names nothing.
+    fn names_before(&self, column: usize) -> Vec<String> {
+        let is_long = |cell| pattern!(r"^\d+\.\d{5,}$").is_match(cell);
+        let is_mark = |at: usize| {
+            is_derived(&self.names[at])
+                && !self.cells(at).any(|cell| cell.contains(char::is_alphabetic))
+        };
+        let all = (0..self.names.len()).filter(|&at| !is_mark(at) && !self.cells(at).any(is_long));
+        let mut keys = Vec::from_iter(all.clone().filter(|&at| at < column));
+        if keys.is_empty() {
+            keys.extend(
+                all.filter(|&at| !self.has_figures(at) && !is_derived(&self.names[at])).take(1),
+            );
+        }
+        self.row_names(&keys)
+    }
+
+    /// `| Model | FPS |`
+    fn of_one_side(&self) -> Side {
+        let measures = self.measures(1);
+        let names = self.names_before(measures.first().copied().unwrap_or(0));
+        let figures =
+            names.iter().enumerate().flat_map(|(row, name)| self.figures(row, name, &measures));
+        Side::new("", figures)
+    }
+
+    /// `| Size | A (ms) | B (ms) |`: the columns that count one thing, and the rows that have names.
+    /// A label among either shows that the sides are those.
+    fn rivals(&self) -> Option<Vec<Side>> {
+        let measures = self.measures(1);
+        let names = self.names_before(*measures.first()?);
+        let unit = |&at: &usize| self.scale(at).map(|scale| scale.unit());
+        let counts = measures.iter().counts_by(unit);
+        let columns = measures.iter().filter(|&at| counts[&unit(at)] > 1);
+        let columns = columns.map(|&at| Side::new(&self.title(at), down(at, &names, "")));
+        let are_few = (2..=MOST_RIVAL_ROWS).contains(&names.len()) && !self.has_figures(0);
+        let rows = names.iter().enumerate().filter(|_| are_few);
+        let rows = rows.map(|(row, name)| Side::new(name, self.figures(row, "", &measures)));
+        let (mut columns, mut rows) = (Vec::from_iter(columns), Vec::from_iter(rows));
+        let is_labelled = |side: &Side| Label::of(&side.title, Place::Title).is_some();
+        if columns.iter().any(is_labelled) {
+            rows.clear();
+        } else if rows.iter().any(is_labelled) {
+            columns.clear();
+        }
+        columns.append(&mut rows);
+        Some(columns).filter(|sides| !sides.is_empty())
+    }
+
+    fn figures(&self, row: usize, name: &str, measures: &[usize]) -> Vec<Figure> {
+        let figure = |&column: &usize| Figure {
+            row,
+            column,
+            name: joined([name, &format!("{:.100}", self.names[column])]),
+        };
+        measures.iter().map(figure).collect()
+    }
+
+    fn read(&self, sides: Vec<Side>) -> Result<Vec<Draft>> {
+        let input = self.input;
+        let amount = |figure: &Figure| Amount::of(&self.rows[figure.row].1[figure.column]);
+        let all = sides.iter().flat_map(|side| &side.figures);
+        let values =
+            all.clone().filter_map(|figure| Some((self.rows[figure.row].0, amount(figure)?.value)));
+        let numbers =
+            Numbers::of(values, self.table.header.layout.delimiter(), input.options.decimal_mark)?;
+        // A unit may be typed for one side only.
+        let symbols = all.filter_map(|figure| Some((&figure.name, amount(figure)?.symbol)));
+        let symbols = symbols.filter(|(_, symbol)| !symbol.is_empty()).unique().into_group_map();
+        let unit = self.names.iter().position(|name| name.eq_ignore_ascii_case("unit"));
+        let measurement = |figure: &Figure| -> Option<Result<Measurement>> {
+            let cells = &self.rows[figure.row].1;
+            let failure = Some(&cells[figure.column]).filter(|cell| is_failure(cell));
+            // A failure has the unit that a figure in its place would have.
+            let amount = if failure.is_some() { Amount::of("0") } else { amount(figure) }?;
+            let beside =
+                symbols.get(&figure.name).and_then(|all| all.iter().copied().exactly_one().ok());
+            let titles = [
+                self.names[figure.column].as_str(),
+                unit.map_or("", |at| &cells[at]),
+                &figure.name,
+                beside.unwrap_or_default(),
+                &self.names[0],
+            ];
+            let scale = match amount.scale().or_else(|| Scale::of(&titles)) {
+                scale @ Some(Scale::Unit(_)) => scale,
+                _ if figure.name.contains('%') || is_derived(&figure.name) => None,
+                direction => input.scale(direction, self.table.line, self.table.above),
+            }?;
+            let read = input
+                .spend_on(&figure.name)
+                .and_then(|()| amount.read(&figure.name, scale, numbers));
+            Some(read.map(|each| match failure {
+                Some(reason) => Measurement { outcome: draft::failed(reason), ..each },
+                None => each,
+            }))
+        };
+        let mut drafts = Vec::new();
+        for Side { title, facts, figures } in &sides {
+            let mut draft = titled(self.table.line, title);
+            draft.set(COLUMN, Some(title).filter(|_| !draft.has_facts()));
+            facts.iter().for_each(|(name, value)| draft.set(name, Some(value)));
+            let mut rows = Vec::new();
+            for figure in figures {
+                let number = self.rows[figure.row].0;
+                match measurement(figure).transpose().with_context(|| format!("line {number}"))? {
+                    Some(measurement) => rows.push((number, measurement)),
+                    None if is_derived(&figure.name) => input.coverage.leave_out(number, RATIOS),
+                    None if is_blank(&self.rows[figure.row].1[figure.column]) => {}
+                    None if amount(figure).is_some() => {
+                        input.coverage.miss(number, "figures with no unit")
+                    }
+                    None => {
+                        input.coverage.miss(number, "cells that are not one figure in a known unit")
+                    }
+                }
+            }
+            rows.iter().for_each(|&(number, _)| input.take(number));
+            draft.measurements = draft::numbered(rows.into_iter().map(|(_, each)| each).collect())?;
+            drafts.extend((!draft.measurements.is_empty()).then_some(draft));
+        }
+        if !drafts.is_empty() {
+            input.take(self.table.line);
+            let figures = sides.iter().flat_map(|side| &side.figures);
+            let columns = BTreeSet::from_iter(figures.map(|figure| figure.column));
+            let first = columns.first().copied().unwrap_or_default();
+            if self.measures(first).iter().any(|column| !columns.contains(column)) {
+                input.coverage.miss(self.table.line, "columns whose titles name no side");
+            }
+        }
+        Ok(drafts)
+    }
+}
