@@ -8,50 +8,91 @@ use sha2::{Digest, Sha256};
 use warpwatch_protocol::Run;
 
 use crate::{
-    Options,
+    Contents, Options, Stream,
     draft::{Draft, failure},
+    finisher,
     own::{Runs, csv, json_lines},
-    text::{Caption, Captions, Input, Notes, Room, Text, non_finite_as_null},
-    tools::{Reach, TOOLS, Tool, failures, metrics, typed_list, typed_table},
+    text::{Caption, Captions, Input, Notes, Reach, Room, Text, non_finite_as_null},
+    tools::{TOOLS, TYPED, Tool, failures, metrics, typed_list},
 };
 
 const TYPED_LAYOUT: &str = "Figures that you type need a side and a unit, or --unit, as in \"CUDA 12.4: 14 ms\" or:\n\
     | Benchmark | CUDA 11.8 | CUDA 12.4 |\n|---|---|---|\n| detect | 12 ms | 14 ms |";
 
-/// A run, and where the text has it.
-pub struct Placed {
-    pub run: Run,
-    /// None in warpwatch's own formats, whose runs say what they are.
-    pub origin: Option<Origin>,
-}
-
+/// What one process printed, or one column of a table: a run for each GPU.
 #[derive(Clone)]
-pub struct Origin {
-    pub tool: &'static Tool,
-    pub line: usize,
-    /// The runs of one process on several GPUs share this number.
-    pub output: usize,
+pub struct Output {
+    pub runs: Vec<Run>,
+    /// `None` in warpwatch's own formats, whose runs say what they are.
+    pub origin: Option<Origin>,
     pub caption: Arc<Caption>,
 }
 
-pub type Placements<'a> = Box<dyn Iterator<Item = Result<Placed>> + Send + 'a>;
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub tool: &'static Tool,
+    pub line: usize,
+}
 
-pub struct Found<'a> {
+/// A text that was read whole.
+#[derive(Default)]
+pub struct Paste {
     pub format: &'static str,
-    pub runs: Placements<'a>,
+    pub outputs: Vec<Output>,
     pub notes: Notes,
     /// Whether a label comes right after the last output, and may be meant for it.
     pub has_label_below: bool,
     /// Whether no tool wrote it.
     pub is_typed: bool,
     /// What a person typed beside a tool's outputs.
-    pub typed: Option<Box<Found<'a>>>,
+    pub typed: Option<Box<Self>>,
 }
 
-impl<'a> Found<'a> {
-    fn new(format: &'static str, runs: Placements<'a>) -> Self {
-        let notes = Notes::default();
-        Self { format, runs, notes, has_label_below: false, is_typed: false, typed: None }
+pub enum Found<'a> {
+    Own(Stream<'a>),
+    Other(Paste),
+}
+
+impl Paste {
+    /// Refuses a text whose runs would take memory out of line with its size.
+    pub fn read(bytes: &[u8], options: &Options, reach: Reach) -> Result<Self> {
+        let (text, room) = (Text::copied(bytes)?, Room::of_runs(bytes.len()));
+        let mut paste = match find(&text, options, reach)? {
+            Found::Other(paste) => paste,
+            Found::Own(Stream { format, runs, notes: sentences }) => {
+                let (mut outputs, caption) = (Vec::new(), Arc::default());
+                for run in runs {
+                    let mut run = run?;
+                    room.hold(&run)?;
+                    run.measurements.shrink_to_fit();
+                    outputs.push(Output {
+                        runs: vec![run],
+                        origin: None,
+                        caption: Arc::clone(&caption),
+                    });
+                }
+                Self {
+                    format,
+                    outputs,
+                    notes: Notes { sentences, has_unread: false },
+                    ..Self::default()
+                }
+            }
+        };
+        let typed = paste.typed.iter_mut().map(|typed| &mut typed.outputs);
+        for outputs in typed.chain([&mut paste.outputs]) {
+            outputs
+                .iter_mut()
+                .flat_map(|output| &mut output.runs)
+                .try_for_each(finisher(options))?;
+        }
+        Ok(paste)
+    }
+
+    pub fn into_contents(self) -> Contents {
+        let Self { format, outputs, notes, .. } = self;
+        let runs = outputs.into_iter().flat_map(|output| output.runs).collect();
+        Contents { format, runs, notes: notes.sentences, has_unread: notes.has_unread }
     }
 }
 
@@ -59,33 +100,26 @@ pub fn find<'a>(text: &'a Text, options: &'a Options, reach: Reach) -> Result<Fo
     let whole = text.whole();
     ensure!(!whole.trim().is_empty(), "the file is empty");
     if !options.metrics.is_empty() {
-        return read_tools(&Input::new(whole, options)?, &[metrics::TOOL])?
-            .context("no metric was found");
+        let found = read_tools(&Input::new(whole, options, reach)?, &[metrics::TOOL])?;
+        return found.map(Found::Other).context("no metric was found");
     }
     // Large files are warpwatch's own, and need no cleaning.
     if json_lines::opens(whole) {
         let json = text.keep(non_finite_as_null(whole));
-        return own(json_lines::NAME, Ok(json_lines::read(json)));
+        return own(json_lines::NAME, Ok(json_lines::read(json)), None);
     }
     if csv::opens(whole) {
-        let sentences = Vec::from_iter(csv::unused_dates(whole));
-        let notes = Notes { sentences, has_unread: false };
-        return own(csv::NAME, csv::read(whole, options)).map(|found| Found { notes, ..found });
+        return own(csv::NAME, csv::read(whole, options), csv::unused_dates(whole));
     }
-    let input = Input::new(whole, options)?;
+    let input = Input::new(whole, options, reach)?;
     if let Some(json) = json_lines::inside(&input)? {
-        return own(json_lines::NAME, Ok(json_lines::read(text.keep(json.into()))));
+        return own(json_lines::NAME, Ok(json_lines::read(text.keep(json.into()))), None);
     }
     if let Some(sheet) = csv::inside(&input) {
-        return own(csv::NAME, csv::read(text.keep(sheet.into()), options));
+        return own(csv::NAME, csv::read(text.keep(sheet.into()), options), None);
     }
-    let typed_tools = match reach {
-        Reach::Labelled => &[typed_table::TOOL, typed_list::TOOL],
-        Reach::Unlabelled => &[typed_table::UNLABELLED, typed_list::UNLABELLED],
-    };
     if let Some(found) = read_tools(&input, TOOLS)? {
-        let mut typed =
-            read_tools(&input, typed_tools).ok().flatten().filter(|_| !input.has_documents());
+        let mut typed = read_tools(&input, TYPED).ok().flatten().filter(|_| !input.has_documents());
         if let Some(typed) = &mut typed {
             typed.notes.has_unread = true;
             typed.notes.sentences.push(format!(
@@ -93,19 +127,19 @@ pub fn find<'a>(text: &'a Text, options: &'a Options, reach: Reach) -> Result<Fo
                 found.format
             ));
         }
-        return Ok(Found { typed: typed.map(Box::new), ..found });
+        return Ok(Found::Other(Paste { typed: typed.map(Box::new), ..found }));
     }
-    let typed = read_tools(&input, typed_tools);
+    let typed = read_tools(&input, TYPED);
     if let Ok(Some(found)) = typed {
-        return Ok(Found { is_typed: true, ..found });
+        return Ok(Found::Other(Paste { is_typed: true, ..found }));
     }
     recognise_unread(&input)?;
     typed?;
     if csv::has_part_of_header(whole) {
-        return own(csv::NAME, csv::read(whole, options));
+        return own(csv::NAME, csv::read(whole, options), None);
     }
     if let Some(found) = read_tools(&input, &[failures::TOOL])? {
-        return Ok(found);
+        return Ok(Found::Other(found));
     }
     if let Some(fault) = input.coverage.first_missed().or_else(|| typed_list::fault(&input)) {
         bail!("{fault}. {TYPED_LAYOUT}");
@@ -119,18 +153,21 @@ pub fn find<'a>(text: &'a Text, options: &'a Options, reach: Reach) -> Result<Fo
     )
 }
 
-fn own<'a>(format: &'static str, runs: Result<Runs<'a>>) -> Result<Found<'a>> {
+fn own<'a>(
+    format: &'static str,
+    runs: Result<Runs<'a>>,
+    note: Option<String>,
+) -> Result<Found<'a>> {
     let context = move || format!("read as {format}");
-    let placed =
-        move |run: Result<Run>| Ok(Placed { run: run.with_context(context)?, origin: None });
-    let runs = Box::new(runs.with_context(context)?.map(placed));
-    Ok(Found::new(format, runs))
+    let runs = Box::new(runs.with_context(context)?.map(move |run| run.with_context(context)));
+    Ok(Found::Own(Stream { format, runs, notes: Vec::from_iter(note) }))
 }
 
-fn read_tools(input: &Input, tools: &'static [Tool]) -> Result<Option<Found<'static>>> {
+fn read_tools(input: &Input, tools: &'static [Tool]) -> Result<Option<Paste>> {
     let mut drafts = Vec::new();
     for tool in tools {
-        let mut own = (tool.read)(input).with_context(|| format!("read as {}", tool.name))?;
+        let own: Result<Vec<_>> = tool.read.iter().map(|read| read(input)).flatten_ok().collect();
+        let mut own = own.with_context(|| format!("read as {}", tool.name))?;
         own.retain(|draft| draft.line > 0);
         own.sort_by_key(|draft| draft.line);
         if own.iter().any(|draft| !draft.measurements.is_empty()) || input.has_any(tool.signs) {
@@ -146,34 +183,32 @@ fn read_tools(input: &Input, tools: &'static [Tool]) -> Result<Option<Found<'sta
     if let Some(error) = input.broken_json.as_ref().filter(|_| input.has_documents()) {
         bail!("the JSON is malformed: {error}");
     }
-    let mut runs = place(drafts, input)?;
-    let last = runs.last().and_then(|placed| placed.origin.as_ref());
+    let mut outputs = place(drafts, input)?;
     let has_label_below =
-        last.is_some_and(|last| !last.caption.is_attached) && input.ends_in_label();
-    let nameless = runs.iter().filter(|placed| failure::is_nameless(&placed.run)).count();
+        outputs.last().is_some_and(|last| !last.caption.is_attached) && input.ends_in_label();
+    let runs = Vec::from_iter(outputs.iter_mut().flat_map(|output| &mut output.runs));
+    let nameless = runs.iter().filter(|run| failure::is_nameless(run)).count();
     input.check_room(nameless * failure::MOST_BENCHMARKS)?;
-    failure::spell_out(runs.iter_mut().map(|placed| &mut placed.run).collect(), &[]);
-    let runs = Box::new(runs.into_iter().map(Ok));
-    Ok(Some(Found { notes: input.notes(), has_label_below, ..Found::new(first.name, runs) }))
+    failure::spell_out(runs, &[]);
+    let notes = input.notes();
+    Ok(Some(Paste { format: first.name, outputs, notes, has_label_below, ..Paste::default() }))
 }
 
-fn place(drafts: Vec<(&'static Tool, Draft)>, input: &Input) -> Result<Vec<Placed>> {
+fn place(drafts: Vec<(&'static Tool, Draft)>, input: &Input) -> Result<Vec<Output>> {
     let (mut remarks, mut captions) = (input.remarks(), Captions::default());
     // Failures are often alike in all that is read of them, so the text up to each tells them apart.
     let (mut lines, mut text_so_far) =
         ((1..).zip(input.original.lines()).peekable(), Sha256::new());
     let room = Room::of_text(input.original.len());
-    let (mut drafts, mut placed) = (drafts.into_iter().peekable(), Vec::new());
-    while let Some((tool, first)) = drafts.next() {
-        let (line, own) = (first.line, first.caption.clone());
-        let mut process = vec![first];
-        while let Some((_, next)) =
-            drafts.next_if(|(_, next)| next.is_beside(&process[process.len() - 1]))
-        {
-            process.push(next);
-        }
+    let mut outputs = Vec::new();
+    let processes = drafts.chunk_by(|(_, one), (_, next)| next.is_beside(one));
+    let counts = Vec::from_iter(processes.map(<[_]>::len));
+    let mut drafts = drafts.into_iter().peekable();
+    for count in counts {
+        let Some((tool, first)) = drafts.peek() else { break };
+        let (tool, line, own) = (*tool, first.line, first.caption.clone());
         let mut runs = Vec::new();
-        for draft in process {
+        for (_, draft) in drafts.by_ref().take(count) {
             while let Some((_, line)) =
                 lines.next_if(|&(number, _)| Some(number) <= draft.failed_at)
             {
@@ -187,10 +222,9 @@ fn place(drafts: Vec<(&'static Tool, Draft)>, input: &Input) -> Result<Vec<Place
             runs.push(run);
         }
         let caption = captions.next(own.as_deref(), &remarks(line), &runs);
-        let origin = Origin { tool, line, output: placed.len(), caption };
-        placed.extend(runs.into_iter().map(|run| Placed { run, origin: Some(origin.clone()) }));
+        outputs.push(Output { runs, origin: Some(Origin { tool, line }), caption });
     }
-    Ok(placed)
+    Ok(outputs)
 }
 
 /// Fails with the best account of a text that no reader could use, if there is any.

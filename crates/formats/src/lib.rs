@@ -22,19 +22,18 @@ use std::{
     fs::File,
     io::{self, Read},
     path::Path,
-    str::FromStr,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use warpwatch_protocol::{DeviceName, Facts, Metric, Run};
 
 use draft::executions;
-use find::{Found, Placed, Placements, find};
+use find::{Found, Paste, find};
 pub use own::{CsvWriter, device_notes, difference, write_json_line};
 pub use sides::{Basis, BeforeAndAfter, Choice, Chosen, side, sides};
-use text::Room;
+use text::Reach;
 pub use text::Text;
-use tools::Reach;
 
 /// The size of the largest file that can be imported.
 pub const FILE_BYTES: u64 = 256 << 20;
@@ -64,41 +63,19 @@ impl Options {
 }
 
 /// Settles whether `1,234` is a little over one or a little over a thousand.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum DecimalMark {
     Point,
     Comma,
 }
 
-impl FromStr for DecimalMark {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "point" => Ok(Self::Point),
-            "comma" => Ok(Self::Comma),
-            _ => bail!("expected point or comma"),
-        }
-    }
-}
-
 /// Settles whether `01/02/2024` is in February or in January.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum DateOrder {
+    #[value(name = "dmy")]
     DayFirst,
+    #[value(name = "mdy")]
     MonthFirst,
-}
-
-impl FromStr for DateOrder {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "dmy" => Ok(Self::DayFirst),
-            "mdy" => Ok(Self::MonthFirst),
-            _ => bail!("expected dmy or mdy"),
-        }
-    }
 }
 
 /// The content of one file, and what was left out of it.
@@ -150,45 +127,30 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
 
 /// Reads a file of any known format. Errors are for people: print them with `{:#}`.
 pub fn read(bytes: &[u8], options: &Options) -> Result<Contents> {
-    let text = Text::copied(bytes)?;
-    let Found { format, runs, notes, .. } = find(&text, options, Reach::Labelled)?;
-    let runs = collect(runs, bytes.len(), options)?
-        .into_iter()
-        .map(|placed| to_store(placed.run))
-        .collect();
-    Ok(Contents { format, runs, notes: notes.sentences, has_unread: notes.has_unread })
-}
-
-fn to_store(mut run: Run) -> Run {
-    run.measurements.iter_mut().for_each(executions::forget);
-    run
-}
-
-/// All the runs of a text of so many bytes, unless they would take memory out of line with it.
-fn collect(placed: Placements, bytes: usize, options: &Options) -> Result<Vec<Placed>> {
-    let (mut finish, room) = (finisher(options), Room::of_runs(bytes));
-    let held = |placed: Result<Placed>| {
-        let Placed { run, origin } = placed?;
-        let mut run = finish(run)?;
-        room.hold(&run)?;
-        run.measurements.shrink_to_fit();
-        Ok(Placed { run, origin })
-    };
-    placed.map(held).collect()
+    let mut contents = Paste::read(bytes, options, Reach::Labelled)?.into_contents();
+    contents.runs.iter_mut().flat_map(|run| &mut run.measurements).for_each(executions::forget);
+    Ok(contents)
 }
 
 /// Reads a file run by run, for one that is too large to hold as runs.
 pub fn stream<'a>(text: &'a Text, options: &'a Options) -> Result<Stream<'a>> {
-    let Found { format, runs, notes, .. } = find(text, options, Reach::Labelled)?;
+    let stream = match find(text, options, Reach::Labelled)? {
+        Found::Own(stream) => stream,
+        Found::Other(paste) => {
+            let Contents { format, mut runs, notes, .. } = paste.into_contents();
+            runs.iter_mut().flat_map(|run| &mut run.measurements).for_each(executions::forget);
+            Stream { format, runs: Box::new(runs.into_iter().map(Ok)), notes }
+        }
+    };
     let mut finish = finisher(options);
-    let runs = Box::new(runs.map(move |placed| finish(to_store(placed?.run))));
-    Ok(Stream { format, runs, notes: notes.sentences })
+    let finished = move |run: Result<Run>| run.and_then(|mut run| finish(&mut run).map(|()| run));
+    Ok(Stream { runs: Box::new(stream.runs.map(finished)), ..stream })
 }
 
 /// Applies the user's device and labels to each run of one file, and checks it.
-fn finisher(options: &Options) -> impl FnMut(Run) -> Result<Run> {
+fn finisher(options: &Options) -> impl FnMut(&mut Run) -> Result<()> {
     let mut first = None;
-    move |mut run| {
+    move |run| {
         if let Some(device) = &options.device {
             let named = std::mem::replace(&mut run.device, device.clone());
             let first: &DeviceName = first.get_or_insert_with(|| named.clone());
@@ -200,7 +162,6 @@ fn finisher(options: &Options) -> impl FnMut(Run) -> Result<Run> {
             );
         }
         run.facts.extend(options.labels.clone());
-        run.check()?;
-        Ok(run)
+        Ok(run.check()?)
     }
 }

@@ -15,15 +15,18 @@ pub use caption::{
     Caption, Captions, Remark, Setting, begins_process, interrupts, is_command, leading_label,
     separates, trailing_label, uncommented,
 };
-pub use cells::delimiter::Delimiter;
-pub use cells::number::{Numbers, whole};
-pub use cells::time::Times;
-pub use cells::unit::seconds;
-pub use cells::{number, quoted, trim, unit};
+pub use cells::{
+    delimiter::Delimiter,
+    number::{self, Numbers, whole},
+    quoted,
+    time::Times,
+    trim,
+    unit::{self, seconds},
+};
 pub use decoded::Text;
 pub use figures::{Figure, figures, joined};
 pub use input::json::{Keys, error_at, non_finite_as_null};
-pub use input::{ANY, Input, Notes, Use, clean};
+pub use input::{ANY, Input, Notes, Reach, Use, clean};
 pub use label::{Grounds, Label, Place, RELEASE, Role, mentions_side};
 pub use room::{RESULT, Room};
 pub use table::{

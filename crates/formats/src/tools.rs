@@ -3,7 +3,6 @@
 mod babelstream;
 mod bandwidth_test;
 mod benchmarktools;
-mod crashes;
 mod cuda_jl;
 pub mod failures;
 mod google_benchmark;
@@ -23,7 +22,7 @@ mod pytorch;
 mod torch_benchmark;
 mod trtexec;
 pub mod typed_list;
-pub mod typed_table;
+mod typed_table;
 mod vllm;
 
 use anyhow::Result;
@@ -36,10 +35,13 @@ pub use typed_table::COLUMN;
 pub const VERSIONS: [&str; 8] =
     [llama_bench::BUILD, "cupy", "julia", "nccl", "ollama", "python", "pytorch", "ultralytics"];
 
+/// Takes the lines that are a tool's, and gives nothing if there are none.
+type Reader = fn(&Input) -> Result<Vec<Draft>>;
+
 pub struct Tool {
     pub name: &'static str,
-    /// Takes the lines that are this tool's, and gives nothing if there are none.
-    pub read: fn(&Input) -> Result<Vec<Draft>>,
+    /// One for each form in which it writes.
+    pub read: &'static [Reader],
     /// What only the tool itself prints. They name it in a text that could not be read, and
     /// make the crashes there its own. Every text has the empty one.
     pub signs: &'static [&'static str],
@@ -51,8 +53,7 @@ pub struct Tool {
 
 impl Tool {
     /// Reads nothing, and has no signs.
-    const PLAIN: Self =
-        Self { name: "", read: |_| Ok(Vec::new()), signs: &[], remedy: "", times_rivals: false };
+    const PLAIN: Self = Self { name: "", read: &[], signs: &[], remedy: "", times_rivals: false };
 }
 
 /// Each sees the lines that those before it left.
@@ -85,11 +86,4 @@ pub const TOOLS: &[Tool] = &[
     nsight_systems::TOOL,
 ];
 
-/// Which of the figures that a person typed, or that their own program printed, are read.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
-    /// Those whose sides have labels, and those of a text that holds nothing else.
-    Labelled,
-    /// Whatever may be a side, so that the user can choose.
-    Unlabelled,
-}
+pub const TYPED: &[Tool] = &[typed_table::TOOL, typed_list::TOOL];

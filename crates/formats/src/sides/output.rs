@@ -7,7 +7,7 @@ use itertools::Itertools;
 use warpwatch_protocol::{BenchmarkName, FactKind, FactName, Measurement, Property, Run, detail};
 
 use crate::{
-    find::{Origin, Placed},
+    find::Output,
     text::{Caption, Grounds, Label, Place, Role, mentions_side, quoted},
     tools::VERSIONS,
 };
@@ -15,32 +15,11 @@ use crate::{
 /// The lines of a refusal's list.
 const LISTED: usize = 20;
 
-/// What one process printed, or one column of a table: a run for each GPU.
-#[derive(Clone)]
-pub struct Output {
-    pub runs: Vec<Run>,
-    /// `None` in warpwatch's own formats.
-    pub origin: Option<Origin>,
-    pub caption: Arc<Caption>,
-}
-
 impl Output {
-    pub fn all(placed: Vec<Placed>) -> Vec<Self> {
-        let mut outputs = Vec::<Self>::new();
-        let none = Arc::<Caption>::default();
-        for Placed { run, origin } in placed {
-            let number = |origin: &Option<Origin>| origin.as_ref().map(|origin| origin.output);
-            match outputs.last_mut() {
-                Some(last) if origin.is_some() && number(&last.origin) == number(&origin) => {
-                    last.runs.push(run)
-                }
-                _ => {
-                    let caption = origin.as_ref().map(|origin| origin.caption.clone());
-                    let caption =
-                        caption.or_else(|| labelled_by_facts(&run)).unwrap_or_else(|| none.clone());
-                    outputs.push(Self { runs: vec![run], origin, caption });
-                }
-            }
+    /// Finds the labels that stand in the results, and not above them.
+    pub fn with_own_labels(mut outputs: Vec<Self>) -> Vec<Self> {
+        for output in outputs.iter_mut().filter(|output| output.origin.is_none()) {
+            output.caption = labelled_by_facts(&output.runs[0]).unwrap_or(output.caption.clone());
         }
         match &outputs[..] {
             [only] => only.rivals().unwrap_or(outputs),
@@ -66,7 +45,7 @@ impl Output {
             let caption =
                 Arc::new(Caption { part, text: title.clone(), label, ..Caption::default() });
             let runs = vec![Run { measurements: vec![each.clone()], ..self.runs[0].clone() }];
-            Self { runs, origin: self.origin.clone(), caption }
+            Self { runs, origin: self.origin, caption }
         };
         Some(all.iter().zip(&titles).enumerate().map(rival).collect())
     }
@@ -81,8 +60,12 @@ impl Output {
         self.measurements().map(|each| Some(&each.benchmark)).chain(is_profile.then_some(None))
     }
 
+    /// That of its caption, with the versions that the tool printed.
     pub fn label(&self) -> Label {
-        label(&self.caption, &self.runs[0])
+        let mut label = self.caption.label.clone().unwrap_or_default();
+        let printed = versions(&self.runs[0]);
+        label.versions.extend(printed.map(|(name, value)| (name.to_string(), value.clone())));
+        label
     }
 
     /// Whether this is older or newer than another, where the two leave no doubt of it.
@@ -145,13 +128,6 @@ impl Output {
 /// The versions that a tool printed.
 fn versions(run: &Run) -> impl Iterator<Item = (&FactName, &String)> {
     run.facts.iter().filter(|(name, _)| name.is_version() || VERSIONS.contains(&name.as_str()))
-}
-
-/// A caption's label, with the versions that the tool printed.
-pub fn label(caption: &Caption, run: &Run) -> Label {
-    let mut label = caption.label.clone().unwrap_or_default();
-    label.versions.extend(versions(run).map(|(name, value)| (name.to_string(), value.clone())));
-    label
 }
 
 pub fn title(measurement: &Measurement) -> String {

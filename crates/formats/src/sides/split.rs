@@ -12,15 +12,14 @@ use warpwatch_protocol::{BenchmarkName, Run, fact, limits::MEASUREMENTS};
 
 use super::{
     Basis, BeforeAndAfter, Chosen,
-    output::{Output, label, refuse, title},
+    output::{refuse, title},
 };
 use crate::{
     Contents, Options,
     draft::benchmark_name,
-    find::{Found, Placed, find},
-    text::{Grounds, Notes, RELEASE, Text, joined},
+    find::{Output, Paste},
+    text::{Grounds, RELEASE, Reach, joined},
     tools::COLUMN,
-    tools::Reach,
 };
 
 /// The outputs on each side, by their places.
@@ -38,58 +37,42 @@ type Doubt = String;
 
 /// Reads one text that holds a before and an after. Errors are for people: print them with `{:#}`.
 pub fn sides(bytes: &[u8], options: &Options) -> Result<BeforeAndAfter> {
-    let text = Text::copied(bytes)?;
-    let paste = |found| Paste::of(found, bytes.len(), options);
-    let mut labelled = find(&text, options, Reach::Labelled);
-    let typed = labelled.as_mut().ok().and_then(|found| found.typed.take());
-    let labelled = labelled.and_then(paste);
-    if labelled.as_ref().ok().is_none_or(Paste::lacks_labels)
-        && let Ok(unlabelled) = find(&text, options, Reach::Unlabelled).and_then(paste)
+    let labelled = Paste::read(bytes, options, Reach::Labelled);
+    if labelled.as_ref().ok().is_none_or(lacks_labels)
+        && let Ok(unlabelled) = Paste::read(bytes, options, Reach::Unlabelled)
         && has_repeats(unlabelled.outputs.iter())
     {
-        return unlabelled.sides(options);
+        return of(unlabelled, options);
     }
     // Beside outputs that cannot be told apart, a thread often has its own table of them.
-    let typed = typed.filter(|_| options.choice.is_none());
-    labelled?.sides(options).or_else(|refusal| {
-        typed.and_then(|typed| paste(*typed).ok()?.sides(options).ok()).ok_or(refusal)
-    })
+    let mut labelled = labelled?;
+    let typed = labelled.typed.take().filter(|_| options.choice.is_none());
+    of(labelled, options)
+        .or_else(|refusal| typed.and_then(|typed| of(*typed, options).ok()).ok_or(refusal))
 }
 
 /// As [`read`](crate::read), for a file that is to be one side. One with a before and an after is refused.
 pub fn side(bytes: &[u8], options: &Options) -> Result<Contents> {
-    let text = Text::copied(bytes)?;
-    let Found { format, runs, notes, .. } = find(&text, options, Reach::Labelled)?;
-    let placed = crate::collect(runs, bytes.len(), options)?;
+    let paste = Paste::read(bytes, options, Reach::Labelled)?;
     let mut firsts = HashMap::new();
-    for (at, Placed { run, origin }) in placed.iter().enumerate() {
-        let Some(origin) = origin else { break };
-        let own = label(&origin.caption, run);
-        let subjects = run
-            .measurements
-            .iter()
-            .map(|each| (&run.device, run.facts.get(fact::GPU), &each.benchmark));
-        for first in subjects.map(|subject| *firsts.entry(subject).or_insert(at)).unique() {
-            let Placed { run, origin: Some(earlier) } = &placed[first] else { continue };
+    for output in &paste.outputs {
+        let Some(origin) = output.origin else { break };
+        let subjects = output.runs.iter().flat_map(|run| {
+            run.measurements
+                .iter()
+                .map(|each| (&run.device, run.facts.get(fact::GPU), &each.benchmark))
+        });
+        let earlier =
+            subjects.map(|subject| *firsts.entry(subject).or_insert((output, origin.line)));
+        for (first, line) in earlier.unique_by(|(first, _)| std::ptr::from_ref(*first)) {
             ensure!(
-                label(&earlier.caption, run).order(&own).is_none(),
-                "the results at lines {} and {} are of two sides or versions; compare this file by itself, or remove one",
-                earlier.line,
+                first.order(output).is_none(),
+                "the results at lines {line} and {} are of two sides or versions; compare this file by itself, or remove one",
                 origin.line
             );
         }
     }
-    let runs = placed.into_iter().map(|placed| placed.run).collect();
-    Ok(Contents { format, runs, notes: notes.sentences, has_unread: notes.has_unread })
-}
-
-/// What was read in a text that is to hold both sides.
-struct Paste {
-    format: &'static str,
-    outputs: Vec<Output>,
-    notes: Notes,
-    has_label_below: bool,
-    is_typed: bool,
+    Ok(paste.into_contents())
 }
 
 /// Whether any benchmark is in two of the outputs.
@@ -97,69 +80,61 @@ fn has_repeats<'a>(outputs: impl Iterator<Item = &'a Output>) -> bool {
     !outputs.flat_map(|output| output.subjects().unique()).all_unique()
 }
 
-impl Paste {
-    fn of(found: Found, bytes: usize, options: &Options) -> Result<Self> {
-        let Found { format, runs, notes, has_label_below, is_typed, .. } = found;
-        let outputs = Output::all(crate::collect(runs, bytes, options)?);
-        Ok(Self { format, outputs, notes, has_label_below, is_typed })
-    }
+/// Whether it is typed, and gives no benchmark under two labels.
+fn lacks_labels(paste: &Paste) -> bool {
+    paste.is_typed && !has_repeats(paste.outputs.iter().filter(|one| one.caption.label.is_some()))
+}
 
-    /// Whether it is typed, and gives no benchmark under two labels.
-    fn lacks_labels(&self) -> bool {
-        let labelled = self.outputs.iter().filter(|output| output.caption.label.is_some());
-        self.is_typed && !has_repeats(labelled)
-    }
-
-    fn sides(self, options: &Options) -> Result<BeforeAndAfter> {
-        let Self { format, mut outputs, notes: left_out, has_label_below, .. } = self;
-        ensure!(
-            outputs.len() > 1,
-            "this was read as {format}, but its labels and versions show only one side; put \
+fn of(paste: Paste, options: &Options) -> Result<BeforeAndAfter> {
+    let Paste { format, outputs, notes: left_out, has_label_below, .. } = paste;
+    let mut outputs = Output::with_own_labels(outputs);
+    ensure!(
+        outputs.len() > 1,
+        "this was read as {format}, but its labels and versions show only one side; put \
              \"Before:\" and \"After:\" above the two, or give them apart"
-        );
-        let split = match &options.choice {
-            Some(choice) => {
-                let places = choice.places(outputs.len()).map_err(|error| error.to_string());
-                places.map(|[base, head]| Split::chosen(base, head, &outputs))
-            }
-            None if has_label_below => {
-                Err("a label follows the last output, so the labels may stand below their outputs"
-                    .into())
-            }
-            None => split(&outputs),
-        };
-        let split = split.or_else(|doubt| refuse(&doubt, &outputs))?;
-        let (by, grounds) = match &split.grounds {
-            None => (Basis::Choice, "as you chose".into()),
-            Some(Grounds::Words) => (Basis::Labels, "going by their labels".into()),
-            Some(Grounds::Versions(product)) if product == RELEASE => {
-                (Basis::Versions, "going by their versions".into())
-            }
-            Some(Grounds::Versions(product)) => {
-                (Basis::Versions, format!("going by the version of {product}"))
-            }
-        };
-        let [base, head] = [&split.base, &split.head].map(|places| list(places, &outputs));
-        let mut notes = vec![format!("Before is {base}, and after is {head}, {grounds}.")];
-        let taken = HashSet::<_>::from_iter(split.base.iter().chain(&split.head));
-        let others = Vec::from_iter((0..outputs.len()).filter(|at| !taken.contains(at)));
-        if !others.is_empty() {
-            notes.push(format!("Left out {}: on neither side.", list(&others, &outputs)));
+    );
+    let split = match &options.choice {
+        Some(choice) => {
+            let places = choice.places(outputs.len()).map_err(|error| error.to_string());
+            places.map(|[base, head]| Split::chosen(base, head, &outputs))
         }
-        notes.extend(left_out.sentences);
-        // In a fleet's file, a device that was not upgraded is no part of the question.
-        let is_skipped =
-            split.grounds.is_some() && others.iter().any(|&at| outputs[at].origin.is_some());
-        let assumed = share_size(&mut outputs, &split);
-        name_alike(&mut outputs, &split)?;
-        let runs = [&split.base, &split.head]
-            .map(|places| runs(places, &mut outputs, split.grounds.as_ref()));
-        let mut sides = BeforeAndAfter::new(runs, notes)?;
-        sides.chosen = Chosen { by, base: Some(base), head: Some(head) };
-        sides.has_unread = left_out.has_unread || is_skipped;
-        sides.assumed.extend(assumed);
-        Ok(sides)
+        None if has_label_below => {
+            Err("a label follows the last output, so the labels may stand below their outputs"
+                .into())
+        }
+        None => split(&outputs),
+    };
+    let split = split.or_else(|doubt| refuse(&doubt, &outputs))?;
+    let (by, grounds) = match &split.grounds {
+        None => (Basis::Choice, "as you chose".into()),
+        Some(Grounds::Words) => (Basis::Labels, "going by their labels".into()),
+        Some(Grounds::Versions(product)) if product == RELEASE => {
+            (Basis::Versions, "going by their versions".into())
+        }
+        Some(Grounds::Versions(product)) => {
+            (Basis::Versions, format!("going by the version of {product}"))
+        }
+    };
+    let [base, head] = [&split.base, &split.head].map(|places| list(places, &outputs));
+    let mut notes = vec![format!("Before is {base}, and after is {head}, {grounds}.")];
+    let taken = HashSet::<_>::from_iter(split.base.iter().chain(&split.head));
+    let others = Vec::from_iter((0..outputs.len()).filter(|at| !taken.contains(at)));
+    if !others.is_empty() {
+        notes.push(format!("Left out {}: on neither side.", list(&others, &outputs)));
     }
+    notes.extend(left_out.sentences);
+    // In a fleet's file, a device that was not upgraded is no part of the question.
+    let is_skipped =
+        split.grounds.is_some() && others.iter().any(|&at| outputs[at].origin.is_some());
+    let assumed = share_size(&mut outputs, &split);
+    name_alike(&mut outputs, &split)?;
+    let runs =
+        [&split.base, &split.head].map(|places| runs(places, &mut outputs, split.grounds.as_ref()));
+    let mut sides = BeforeAndAfter::new(runs, notes)?;
+    sides.chosen = Chosen { by, base: Some(base), head: Some(head) };
+    sides.has_unread = left_out.has_unread || is_skipped;
+    sides.assumed.extend(assumed);
+    Ok(sides)
 }
 
 /// Some versions of a tool print no size. Gives the other side's, if it has only one, and the sentence that says so.
@@ -224,8 +199,10 @@ fn comparable(places: &[usize], outputs: &[Output]) -> Vec<Vec<usize>> {
 
 /// A set with one side only is left out, and any doubt in another refuses the whole text.
 fn split_each(sets: Vec<Vec<usize>>, outputs: &[Output]) -> Result<Split, Doubt> {
-    let process = |at: usize| outputs[at].origin.as_ref().map(|origin| origin.output);
-    let are_rivals = outputs.len() == 2 && process(0).is_some() && process(0) == process(1);
+    let line = |at: usize| {
+        outputs[at].origin.filter(|origin| origin.tool.times_rivals).map(|origin| origin.line)
+    };
+    let are_rivals = outputs.len() == 2 && line(0).is_some() && line(0) == line(1);
     let mut split = Split::default();
     for set in if are_rivals { vec![vec![0, 1]] } else { sets } {
         match &grouped(&set, |at| outputs[at].side())[..] {

@@ -46,7 +46,17 @@ impl Use {
     }
 }
 
+/// Which of the figures that a person typed, or that their own program printed, are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Those whose sides have labels, and those of a text that holds nothing else.
+    Labelled,
+    /// Whatever may be a side, so that the user can choose.
+    Unlabelled,
+}
+
 pub struct Input<'a> {
+    pub reach: Reach,
     pub options: &'a Options,
     pub coverage: Coverage,
     /// The fault in the first JSON document that is broken.
@@ -63,7 +73,7 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub fn new(original: &'a str, options: &'a Options) -> Result<Self> {
+    pub fn new(original: &'a str, options: &'a Options, reach: Reach) -> Result<Self> {
         let limit = LINES_OF_ANY_TEXT + original.len() / BYTES_FOR_EACH_LINE;
         ensure!(
             original.lines().count() <= limit,
@@ -88,6 +98,7 @@ impl<'a> Input<'a> {
         let settings = text.lines().zip(original.lines().chain([""])).map(setting).collect();
         let labels = OnceCell::new();
         Ok(Self {
+            reach,
             options,
             coverage,
             broken_json,

@@ -11,7 +11,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "BabelStream",
-    read,
+    read: &[read],
     signs: &["Implementation: CUDA", "Running kernels 100 times"],
     remedy: "paste it down to the table of Copy, Mul, Add and Triad, or run it with --csv",
     ..Tool::PLAIN

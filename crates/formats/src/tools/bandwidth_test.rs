@@ -11,7 +11,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "bandwidthTest",
-    read,
+    read: &[read],
     signs: &["CUDA Bandwidth Test", "Transfer Size (Bytes)"],
     remedy: "paste it with the headings above its rows",
     ..Tool::PLAIN

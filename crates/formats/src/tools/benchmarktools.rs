@@ -15,7 +15,11 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "BenchmarkTools.jl",
-    read,
+    read: &[
+        |input| draft::from_documents(input, &["BenchmarkTools"], |all| Ok(vec![read_saved(all)?])),
+        |input| draft::from_documents(input, &["benchmarkgroup"], read_package),
+        text,
+    ],
     signs: &["BenchmarkTools.Trial", "\"BenchmarkTools\""],
     remedy: "paste what @btime or @benchmark printed, or use BenchmarkTools.save",
     times_rivals: true,
@@ -52,13 +56,6 @@ struct Fields {
     times: Vec<f64>,
     allocs: Option<u64>,
     memory: Option<u64>,
-}
-
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    let saved =
-        draft::from_documents(input, &["BenchmarkTools"], |all| Ok(vec![read_saved(all)?]))?;
-    let packages = draft::from_documents(input, &["benchmarkgroup"], read_package)?;
-    Ok([saved, packages, text(input)?].concat())
 }
 
 fn read_package(package: Package) -> Result<Vec<Draft>> {

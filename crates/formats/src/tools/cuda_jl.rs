@@ -14,7 +14,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "CUDA.@profile",
-    read,
+    read: &[read],
     signs: &["-side activity: "],
     remedy: "run it without trace=true, in a terminal that is wide enough for the names",
     ..Tool::PLAIN

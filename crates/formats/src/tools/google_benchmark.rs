@@ -16,7 +16,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "Google Benchmark",
-    read,
+    read: &[json, console, compared],
     signs: &["CPU Caches:", " MHz CPU s)", "Time Old      Time New"],
     remedy: "paste its table of times, or run it with --benchmark_out=FILE",
     times_rivals: true,
@@ -43,13 +43,12 @@ struct Row {
     error_message: String,
 }
 
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    let json = draft::from_documents(input, &["context", "benchmarks"], |file: File| {
+fn json(input: &Input) -> Result<Vec<Draft>> {
+    draft::from_documents(input, &["context", "benchmarks"], |file: File| {
         let mut draft = Draft::of(measurements(&file.benchmarks)?);
         describe(&mut draft, &file.context, input);
         Ok(vec![draft])
-    })?;
-    Ok([json, console(input)?, compared(input)?].concat())
+    })
 }
 
 /// The old and the new real time in the rows of `compare.py`, which name no unit.

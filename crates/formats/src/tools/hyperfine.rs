@@ -14,7 +14,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "hyperfine",
-    read,
+    read: &[json, text, tables],
     signs: &["Benchmark 1: ", "Benchmark #1: ", "Time (mean ± σ):"],
     remedy: "paste its whole output, or run it with --export-json",
     times_rivals: true,
@@ -38,10 +38,6 @@ struct Command {
     exit_codes: Vec<Option<i64>>,
     #[serde(default)]
     parameters: BTreeMap<String, String>,
-}
-
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    Ok([json(input)?, text(input)?, tables(input)?].concat())
 }
 
 fn json(input: &Input) -> Result<Vec<Draft>> {

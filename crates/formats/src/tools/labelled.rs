@@ -5,7 +5,7 @@ use itertools::Itertools;
 use regex::{Regex, RegexSet};
 use warpwatch_protocol::{Layer, Measurement, fact};
 
-use super::{Tool, crashes::is_crash};
+use super::{Tool, failures::is_crash};
 use crate::{
     draft::{self, Draft, Outputs},
     text::{
@@ -38,7 +38,7 @@ pub enum Repeats {
 
 pub const OLLAMA: Tool = Tool {
     name: "Ollama",
-    read: |input| OLLAMA_LINES.read(input),
+    read: &[|input| OLLAMA_LINES.read(input)],
     signs: &["eval duration:", "Error: llama runner"],
     remedy: "paste the lines with \"eval rate\" of ollama run --verbose",
     ..Tool::PLAIN
@@ -55,7 +55,7 @@ const OLLAMA_LINES: Lines = Lines {
 };
 
 pub const LLAMA_CLI: Tool =
-    Tool { name: "llama-cli", read: |input| LLAMA_CLI_LINES.read(input), ..Tool::PLAIN };
+    Tool { name: "llama-cli", read: &[|input| LLAMA_CLI_LINES.read(input)], ..Tool::PLAIN };
 const LLAMA_CLI_LINES: Lines = Lines {
     words: &["t/s | Generation:"],
     figures: &[r"[\[|] (?<name>Prompt|Generation): {value} (?<unit>t/s)"],
@@ -71,7 +71,7 @@ macro_rules! per_image {
 }
 
 pub const ULTRALYTICS: Tool =
-    Tool { name: "Ultralytics", read: |input| ULTRALYTICS_LINES.read(input), ..Tool::PLAIN };
+    Tool { name: "Ultralytics", read: &[|input| ULTRALYTICS_LINES.read(input)], ..Tool::PLAIN };
 const ULTRALYTICS_LINES: Lines = Lines {
     words: &["ms inference, "],
     figures: &[
@@ -93,7 +93,7 @@ const ULTRALYTICS_LINES: Lines = Lines {
 
 pub const ONNX_RUNTIME: Tool = Tool {
     name: "onnxruntime_perf_test",
-    read: |input| ONNX_RUNTIME_LINES.read(input),
+    read: &[|input| ONNX_RUNTIME_LINES.read(input)],
     signs: &["Session creation time cost"],
     remedy: "paste it down to \"Average inference time cost\"",
     ..Tool::PLAIN
@@ -112,8 +112,11 @@ const ONNX_RUNTIME_LINES: Lines = Lines {
     repeats: Repeats::Runs,
 };
 
-pub const CUPY: Tool =
-    Tool { name: "cupyx.profiler.benchmark", read: |input| CUPY_LINES.read(input), ..Tool::PLAIN };
+pub const CUPY: Tool = Tool {
+    name: "cupyx.profiler.benchmark",
+    read: &[|input| CUPY_LINES.read(input)],
+    ..Tool::PLAIN
+};
 const CUPY_LINES: Lines = Lines {
     words: &["CPU:"],
     figures: &[
@@ -126,7 +129,7 @@ const CUPY_LINES: Lines = Lines {
 
 pub const TIMEIT: Tool = Tool {
     name: "%timeit",
-    read: |input| TIMEIT_LINES.read(input),
+    read: &[|input| TIMEIT_LINES.read(input)],
     times_rivals: true,
     ..Tool::PLAIN
 };
@@ -142,7 +145,7 @@ const TIMEIT_LINES: Lines = Lines {
 };
 
 pub const GPU_BURN: Tool =
-    Tool { name: "gpu-burn", read: |input| GPU_BURN_LINES.read(input), ..Tool::PLAIN };
+    Tool { name: "gpu-burn", read: &[|input| GPU_BURN_LINES.read(input)], ..Tool::PLAIN };
 const GPU_BURN_LINES: Lines = Lines {
     words: &["proc'd:"],
     figures: &[r"\d \((?<value>[1-9]\d*) (?<unit>Gflop/s)\)"],

@@ -14,7 +14,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "llama-bench",
-    read,
+    read: &[records, markdown],
     signs: &[
         "main: error: failed to load model",
         "INSERT INTO test (build_commit",
@@ -50,10 +50,6 @@ struct Row {
     rate: f64,
     deviation: Option<f64>,
     samples: Vec<f64>,
-}
-
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    Ok([records(input)?, markdown(input)?].concat())
 }
 
 /// A setting that all rows share is a fact, and one that varies tells the rows apart.

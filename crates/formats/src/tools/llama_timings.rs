@@ -11,7 +11,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "llama.cpp",
-    read,
+    read: &[read],
     signs: &["llama_print_timings:", "llama_perf_context_print:", "llama_model_loader:"],
     remedy: "paste the lines with \"eval time\", or run llama-bench",
     ..Tool::PLAIN

@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, ensure};
 use warpwatch_protocol::{Conversion, Sample, Unit, summary::summarise};
 
-use super::{Tool, crashes::is_crash};
+use super::{Tool, failures::is_crash};
 use crate::{
     draft::{self, Draft, Outputs},
     text::{ANY, Input, Scale},
 };
 
-pub const TOOL: Tool = Tool { name: "your metrics", read, signs: ANY, ..Tool::PLAIN };
+pub const TOOL: Tool = Tool { name: "your metrics", read: &[read], signs: ANY, ..Tool::PLAIN };
 
 fn read(input: &Input) -> Result<Vec<Draft>> {
     let metrics = &input.options.metrics;

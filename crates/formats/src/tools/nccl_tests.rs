@@ -12,7 +12,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "nccl-tests",
-    read,
+    read: &[read],
     signs: &["# nThread ", "Avg bus bandwidth"],
     remedy: "paste its table of sizes and bandwidths",
     ..Tool::PLAIN

@@ -16,7 +16,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "Nsight Compute",
-    read,
+    read: &[sheets, text],
     signs: &["==PROF==", "\"Metric Name\"", "Section: GPU Speed Of Light"],
     remedy: "run ncu with --csv --metrics gpu__time_duration.sum",
     ..Tool::PLAIN
@@ -25,7 +25,7 @@ pub const TOOL: Tool = Tool {
 const RAW_METRIC: &str = "gpu__time_duration.sum";
 const METRICS: [&str; 2] = ["Duration", RAW_METRIC];
 
-fn read(input: &Input) -> Result<Vec<Draft>> {
+fn sheets(input: &Input) -> Result<Vec<Draft>> {
     let mut tables = Vec::<(usize, Header, Vec<(usize, Vec<String>)>)>::new();
     let mut held = 0;
     for (number, line) in input.lines_if(&["Kernel Name"]) {
@@ -44,7 +44,7 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
     for (line, header, rows) in tables {
         drafts.extend(table(line, &header, &rows, input)?);
     }
-    Ok([drafts, text(input)?].concat())
+    Ok(drafts)
 }
 
 /// A profile for each GPU. A row is a metric of a launch, a launch in `--page raw`, or a metric of

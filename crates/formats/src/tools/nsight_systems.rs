@@ -18,7 +18,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "Nsight Systems",
-    read,
+    read: &[read],
     signs: &["Total Time (ns)", "(cuda_gpu_", "(cuda_api_", "] Executing '"],
     remedy: "run nsys stats --report cuda_gpu_kern_sum,cuda_gpu_mem_time_sum,cuda_api_sum",
     ..Tool::PLAIN

@@ -12,7 +12,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "nvbandwidth",
-    read,
+    read: &[json, text],
     signs: &["nvbandwidth Version:", "\"nvbandwidth\""],
     remedy: "paste it from \"Running\" to \"SUM\", or run it with --json",
     ..Tool::PLAIN
@@ -59,9 +59,8 @@ struct Test {
     is_in_matrix: bool,
 }
 
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    let json = |file: File| drafts(&file.nvbandwidth, input);
-    Ok([draft::from_documents(input, &["nvbandwidth"], json)?, text(input)?].concat())
+fn json(input: &Input) -> Result<Vec<Draft>> {
+    draft::from_documents(input, &["nvbandwidth"], |file: File| drafts(&file.nvbandwidth, input))
 }
 
 fn drafts(report: &Report, input: &Input) -> Result<Vec<Draft>> {

@@ -19,7 +19,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "nvbench",
-    read,
+    read: &[json, tables],
     signs: &["# Benchmark Results", "Pass: Cold:", "SM Default Clock Rate"],
     remedy: "paste the tables under \"Benchmark Results\", or run it with --json FILE",
     ..Tool::PLAIN
@@ -75,10 +75,6 @@ struct State {
     is_skipped: bool,
     #[serde(default)]
     skip_reason: String,
-}
-
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    Ok([json(input)?, tables(input)?].concat())
 }
 
 fn timed(name: &str, suffix: &str, outcome: Outcome) -> Result<Measurement> {

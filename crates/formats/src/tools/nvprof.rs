@@ -14,7 +14,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "nvprof",
-    read,
+    read: &[read],
     signs: &["NVPROF is profiling", "Profiling result:", "Profiling application:"],
     remedy: "run nvprof without --print-gpu-trace, --events or --metrics",
     ..Tool::PLAIN

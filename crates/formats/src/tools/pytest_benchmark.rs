@@ -16,7 +16,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "pytest-benchmark",
-    read,
+    read: &[|input| draft::from_documents(input, &["machine_info", "benchmarks"], of_json), text],
     signs: &["Name (time in"],
     remedy: "paste its table with the header, or run pytest with --benchmark-json=FILE",
     times_rivals: true,
@@ -44,11 +44,6 @@ struct Statistics {
     q1: Option<f64>,
     q3: Option<f64>,
     rounds: Option<u32>,
-}
-
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    let json = draft::from_documents(input, &["machine_info", "benchmarks"], of_json)?;
-    Ok([json, text(input)?].concat())
 }
 
 fn of_json(file: File) -> Result<Vec<Draft>> {

@@ -19,7 +19,7 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "PyTorch's profiler",
-    read,
+    read: &[|input| draft::from_documents(input, &["traceEvents"], trace), tables],
     signs: &["Self CPU time total:", "Self CPU %"],
     remedy: "paste all of print(profile.key_averages().table()), with its header",
     ..Tool::PLAIN
@@ -68,10 +68,6 @@ struct Event {
 #[derive(Default, Deserialize)]
 struct Arguments {
     device: Option<serde_json::Value>,
-}
-
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    Ok([draft::from_documents(input, &["traceEvents"], trace)?, tables(input)?].concat())
 }
 
 /// A profile for each GPU that did work. The calls of CUDA join the first.

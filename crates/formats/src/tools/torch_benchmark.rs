@@ -10,15 +10,11 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "torch.utils.benchmark",
-    read,
+    read: &[measurements, tables],
     signs: &[" threads: ---"],
     remedy: "paste each table with its header, down to \"Times are in\"",
     times_rivals: true,
 };
-
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    Ok([measurements(input)?, tables(input)?].concat())
-}
 
 /// The title is the lines between the object's address and its `setup` or its time.
 fn measurements(input: &Input) -> Result<Vec<Draft>> {

@@ -19,7 +19,11 @@ use crate::{
 
 pub const TOOL: Tool = Tool {
     name: "trtexec",
-    read,
+    read: &[
+        |input| draft::from_documents(input, &["computeMs"], exported_times),
+        |input| draft::from_documents(input, &["count"], exported_profile),
+        text,
+    ],
     signs: &["&&&& RUNNING TensorRT", "&&&& FAILED TensorRT", "=== Model Options ==="],
     remedy: "paste its log down to \"Performance summary\", which --skipInference leaves out",
     ..Tool::PLAIN
@@ -36,12 +40,10 @@ const TIMES: [(&str, &str, [&str; 2], Layer); 6] = [
     ("D2H Latency", "", ["d2hMs", "outMs"], Layer::Transfer),
 ];
 
-fn read(input: &Input) -> Result<Vec<Draft>> {
-    let times = draft::from_documents(input, &["computeMs"], exported_times)?;
-    let layers = draft::from_documents(input, &["count"], exported_profile)?;
+fn text(input: &Input) -> Result<Vec<Draft>> {
     let mut log = Log::default();
     input.scan(ANY, |number, line| log.line(number, line.trim(), input))?;
-    Ok([times, layers, log.outputs.into_drafts(Output::into_drafts)?].concat())
+    log.outputs.into_drafts(Output::into_drafts)
 }
 
 fn throughput(rate: f64) -> Result<Measurement> {

@@ -8,18 +8,16 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::{Reach, Tool, typed_table::titled};
+use super::{Tool, typed_table::titled};
 use crate::{
     draft::{Draft, Outputs},
     text::{
-        Amount, Delimiter, FENCE, Figure, Input, Numbers, Scale, capture, figures, has_timing,
-        is_command, joined, leading_label, separates,
+        Amount, Delimiter, FENCE, Figure, Input, Numbers, Reach, Scale, capture, figures,
+        has_timing, is_command, joined, leading_label, separates,
     },
 };
 
-pub const TOOL: Tool =
-    Tool { name: "a typed list", read: |input| read(input, Reach::Labelled), ..Tool::PLAIN };
-pub const UNLABELLED: Tool = Tool { read: |input| read(input, Reach::Unlabelled), ..TOOL };
+pub const TOOL: Tool = Tool { name: "a typed list", read: &[read], ..Tool::PLAIN };
 
 /// A figure, and where the text has it.
 struct Item<'a> {
@@ -34,8 +32,8 @@ struct Item<'a> {
     name: String,
 }
 
-fn read(input: &Input, reach: Reach) -> Result<Vec<Draft>> {
-    let items = sure_items(input, reach)?;
+fn read(input: &Input) -> Result<Vec<Draft>> {
+    let items = sure_items(input)?;
     let items = items.iter().filter_map(|item| Some((item, Amount::of(&item.figure.text)?)));
     let values = items.clone().map(|(item, amount)| (item.line, amount.value));
     let numbers = Numbers::of(values, Delimiter::Comma, input.options.decimal_mark)?;
@@ -93,7 +91,8 @@ fn items<'a>(input: &'a Input) -> Result<(Vec<Item<'a>>, bool)> {
     Ok((items, has_other_words))
 }
 
-fn sure_items<'a>(input: &'a Input, reach: Reach) -> Result<Vec<Item<'a>>> {
+fn sure_items<'a>(input: &'a Input) -> Result<Vec<Item<'a>>> {
+    let reach = input.reach;
     let (mut items, has_other_words) = items(input)?;
     let (mut firsts, mut ordered) = (HashMap::new(), HashSet::new());
     for side in items.iter().filter_map(|item| item.figure.side.as_ref()) {

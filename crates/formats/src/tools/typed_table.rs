@@ -7,18 +7,16 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use warpwatch_protocol::{Conversion, FactName, Measurement};
 
-use super::{Reach, Tool};
+use super::Tool;
 use crate::{
     draft::{self, Draft},
     text::{
-        Amount, COLUMNS, Delimiter, Input, Label, Layout, Numbers, Place, Scale, TOTALS, Table,
-        capture, is_sum, joined, names_total, unit,
+        Amount, COLUMNS, Delimiter, Input, Label, Layout, Numbers, Place, Reach, Scale, TOTALS,
+        Table, capture, is_sum, joined, names_total, unit,
     },
 };
 
-pub const TOOL: Tool =
-    Tool { name: "a typed table", read: |input| read(input, Reach::Labelled), ..Tool::PLAIN };
-pub const UNLABELLED: Tool = Tool { read: |input| read(input, Reach::Unlabelled), ..TOOL };
+pub const TOOL: Tool = Tool { name: "a typed table", read: &[read], ..Tool::PLAIN };
 
 /// The fact that holds a side's title, where that gives no product's version.
 pub const COLUMN: &str = "column";
@@ -63,7 +61,8 @@ struct Grid<'a> {
     rows: Vec<(usize, Vec<String>)>,
 }
 
-fn read(input: &Input, reach: Reach) -> Result<Vec<Draft>> {
+fn read(input: &Input) -> Result<Vec<Draft>> {
+    let takes_any = input.reach == Reach::Unlabelled;
     let mut drafts = Vec::new();
     for layout in LAYOUTS {
         let tables = || Table::all(input.lines(), layout).filter(Table::has_figures);
@@ -75,10 +74,9 @@ fn read(input: &Input, reach: Reach) -> Result<Vec<Draft>> {
             let grid = Grid::of(&table, input)?;
             // Lines of a log may line up by chance.
             let is_meant = layout == Layout::Markdown && table.is_ruled
-                || table.has_titles()
-                    && (reach == Reach::Unlabelled || places.get(&table.header.names) > Some(&1));
+                || table.has_titles() && (takes_any || places.get(&table.header.names) > Some(&1));
             let sides = grid.by_columns().or_else(|| grid.by_rows()).or_else(|| {
-                let rivals = if reach == Reach::Unlabelled { grid.rivals() } else { None };
+                let rivals = if takes_any { grid.rivals() } else { None };
                 rivals.or_else(|| Some(vec![grid.of_one_side()])).filter(|_| is_meant)
             });
             drafts.extend(grid.read(sides.unwrap_or_default())?);

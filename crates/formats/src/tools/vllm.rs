@@ -10,14 +10,16 @@ use super::{
     Tool,
     labelled::{Lines, Repeats},
 };
-use crate::{
-    draft::{self, Draft, failure::spoil},
-    text::Input,
-};
+use crate::draft::{self, Draft, failure::spoil};
 
 pub const TOOL: Tool = Tool {
     name: "vLLM's benchmark",
-    read: |input| Ok([json(input)?, LINES.read(input)?].concat()),
+    read: &[
+        |input| draft::from_documents(input, &["request_throughput", "output_throughput"], json),
+        |input| draft::from_documents(input, &["requests_per_second", "total_num_tokens"], json),
+        |input| draft::from_documents(input, &["avg_latency", "latencies"], json),
+        |input| LINES.read(input),
+    ],
     signs: &["Serving Benchmark Result"],
     remedy: "paste the whole block under \"Serving Benchmark Result\"",
     ..Tool::PLAIN
@@ -61,17 +63,7 @@ const WORK: [(&str, &str); 4] = [
     ("max_concurrency", "concurrency"),
 ];
 
-fn json(input: &Input) -> Result<Vec<Draft>> {
-    let serving = ["request_throughput", "output_throughput"];
-    let mut drafts = Vec::new();
-    for keys in [serving, ["requests_per_second", "total_num_tokens"], ["avg_latency", "latencies"]]
-    {
-        drafts.extend(draft::from_documents(input, &keys, read)?);
-    }
-    Ok(drafts)
-}
-
-fn read(file: BTreeMap<String, Value>) -> Result<Vec<Draft>> {
+fn json(file: BTreeMap<String, Value>) -> Result<Vec<Draft>> {
     let mut draft = Draft::default();
     for (key, value) in file.iter().filter(|(_, value)| !value.is_null()) {
         let text = value.as_str().map_or_else(|| value.to_string(), String::from);
