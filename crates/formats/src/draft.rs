@@ -15,6 +15,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use jiff::Timestamp;
+use regex::Regex;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use warpwatch_protocol::{
@@ -87,6 +88,16 @@ impl Draft {
         let value = value.map(|value| shortened(value.to_string().trim(), TEXT_BYTES));
         self.facts
             .extend(value.filter(|value| !value.is_empty()).map(|value| (fact.into(), value)));
+    }
+
+    /// Each group of a match is the fact of its name, and `work_NAME` is a part of the work.
+    pub fn describe(&mut self, pattern: &Regex, line: &str) -> Result<()> {
+        let Some(found) = pattern.captures(line) else { return Ok(()) };
+        for group in pattern.capture_names().flatten() {
+            let name = group.strip_prefix("work_").map_or_else(|| group.parse(), fact::of_work)?;
+            self.set(&name, found.name(group).map(|value| value.as_str()));
+        }
+        Ok(())
     }
 
     pub fn set_if_unknown(&mut self, fact: &str, value: Option<impl ToString>) {

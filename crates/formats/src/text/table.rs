@@ -92,9 +92,7 @@ impl Header {
 
     /// Empty if the table or the row lacks it.
     pub fn cell<'a>(&self, cells: &'a [String], column: &str) -> &'a str {
-        let place =
-            self.names.iter().zip(cells).find(|(name, _)| name.eq_ignore_ascii_case(column));
-        place.map_or("", |(_, cell)| cell)
+        self.position(column).and_then(|place| cells.get(place)).map_or("", String::as_str)
     }
 
     /// For tables that a tool wrote, whose rows are always whole.

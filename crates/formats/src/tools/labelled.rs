@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use regex::{Regex, RegexSet};
-use warpwatch_protocol::{Layer, Measurement, fact};
+use warpwatch_protocol::{Layer, Measurement};
 
 use super::{Tool, failures::is_crash};
 use crate::{
@@ -14,12 +14,14 @@ use crate::{
     },
 };
 
+const FOLLOWING: &str = "counts, and figures that follow from those that were read";
+
 pub struct Lines {
     /// One of these is in every output.
     pub words: &'static [&'static str],
     /// Each match is a result, at `{value}`. Where they apply, its groups are `unit`, `name`, `deviation` and `size`.
     pub figures: &'static [&'static str],
-    /// Lines above the results. Each group is the fact of its name; `work_NAME` is a part of the work.
+    /// Lines above the results. See [`Draft::describe`].
     pub about: &'static [&'static str],
     /// Its other figures.
     pub others: &'static [&'static str],
@@ -204,21 +206,12 @@ impl Lines {
                 }
                 return Ok(Use::Taken);
             }
-            if let Some((pattern, found)) =
-                about.iter().find_map(|one| Some((one, one.captures(line)?)))
-            {
-                let draft = outputs.next(number);
-                for group in pattern.capture_names().flatten() {
-                    let name =
-                        group.strip_prefix("work_").map_or_else(|| group.parse(), fact::of_work)?;
-                    draft.set(&name, found.name(group).map(|value| value.as_str()));
-                }
+            if let Some(pattern) = about.iter().find(|pattern| pattern.is_match(line)) {
+                outputs.next(number).describe(pattern, line)?;
                 return Ok(Use::Taken);
             }
             if others.is_match(line) {
-                return Ok(Use::LeftOut(
-                    "counts, and figures that follow from those that were read",
-                ));
+                return Ok(Use::LeftOut(FOLLOWING));
             }
             if is_crash(line) {
                 outputs.close();

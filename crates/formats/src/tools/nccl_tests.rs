@@ -30,7 +30,10 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
         r"(?:\s+\d{4}-\S+ \S+)?\s*$"
     );
     let rank = pattern!(r"^#\s+Rank\s+(\d+) .* device\s+\d+ \[\S+\] (.+)");
-    let version = pattern!(r"NCCL version (\d[0-9.]*)(?:\+cuda([0-9.]+))?");
+    let about = pattern!(
+        r"^# nThread |^# Collective test starting: (?<work_collective>.*)",
+        r"|NCCL version (?<nccl>\d[0-9.]*)(?:\+cuda(?<cuda>[0-9.]+))?"
+    );
     let comment = pattern!(
         r"^#\s*(?:$|Using dev|out-of-place|size\s|\(B\)|Out of bounds|Avg bus|Collective test con|nccl-tests )| NCCL (?:INFO|WARN) "
     );
@@ -44,19 +47,13 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
                 let size = Some(format!("{bytes}B {kind}"));
                 outputs.add(number, Measurement { size, ..result(name, bytes, cells, input)? });
             }
-        } else if line.starts_with("# nThread ") {
-            outputs.next(number);
-        } else if let Some(name) = line.strip_prefix("# Collective test starting: ") {
-            outputs.next(number).set(&fact::of_work("collective")?, Some(name));
+        } else if about.is_match(line) {
+            outputs.next(number).describe(about, line)?;
         } else if let Some([last, gpu]) = capture(rank, line) {
             let draft = outputs.next(number);
             draft.set_if_unknown(fact::GPU, Some(gpu));
             let ranks = last.parse::<u16>().ok().map(|last| u32::from(last) + 1);
             draft.set(&fact::of_work("ranks")?, ranks);
-        } else if let Some(found) = version.captures(line) {
-            let draft = outputs.next(number);
-            draft.set("nccl", Some(&found[1]));
-            draft.set(fact::CUDA, found.get(2).map(|version| version.as_str()));
         } else {
             return Ok(if comment.is_match(line) { Use::Passed } else { outputs.skip(line) });
         }

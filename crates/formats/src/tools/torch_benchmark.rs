@@ -1,11 +1,12 @@
 //! `torch.utils.benchmark`: a printed `Measurement`, and the tables of `Compare`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use warpwatch_protocol::Measurement;
 
 use super::{Tool, typed_table::titled};
 use crate::{
     draft::{self, Draft, Outputs},
-    text::{AMOUNT, COLUMNS, Input, Label, Layout, Place, Use, capture},
+    text::{AMOUNT, COLUMNS, Input, Label, Layout, Place, Use, capture, first_word},
 };
 
 pub const TOOL: Tool = Tool {
@@ -42,80 +43,65 @@ fn measurements(input: &Input) -> Result<Vec<Draft>> {
     Ok(outputs.finish())
 }
 
+/// A table of `Compare`. Its first row is its header.
 #[derive(Default)]
-struct Comparison {
+struct Comparison<'a> {
     line: usize,
-    title: String,
-    columns: Vec<String>,
+    title: &'a str,
     /// The number of its line, its threads, and its cells.
-    rows: Vec<(usize, String, Vec<String>)>,
+    rows: Vec<(usize, Option<&'a str>, Vec<String>)>,
 }
 
 fn tables(input: &Input) -> Result<Vec<Draft>> {
-    let (title, threads) =
-        (pattern!(r"^\s*\[-+ (.*?) ?-+\]\s*$"), pattern!(r"^\s*(\d{1,4} threads): -+"));
-    let (mut drafts, mut open, mut count) = (Vec::new(), None, String::new());
-    for (number, line) in input.lines_if(&["Times are in "]) {
+    let (mut drafts, mut open, mut threads) = (Vec::new(), None, None);
+    input.scan(&["Times are in "], |number, line| {
         // The cell above the rows' names is blank.
         let cells = Layout::Markdown.split(&format!("|{line}|"));
-        if let Some(found) = title.captures(line) {
-            let title = found[1].into();
-            open = Some(Comparison { line: number, title, ..Comparison::default() });
-        } else if let Some(found) = threads.captures(line) {
-            count = found[1].into();
-        } else if let Some(found) = pattern!(r"^\s*Times are in \w+ \((\w+)\)").captures(line) {
+        if let Some([title]) = capture(pattern!(r"^\s*\[-+ (.*?) ?-+\]\s*$"), line) {
+            open = Some(Comparison { line: number, title, rows: Vec::new() });
+        } else if let Some([count]) = capture(pattern!(r"^\s*(\d{1,4} threads): -+"), line) {
+            threads = Some(count);
+        } else if let Some([unit]) = capture(pattern!(r"^\s*Times are in \w+ \((\w+)\)"), line) {
             // The unit may differ between tables, so it holds for the last one alone.
-            if let Some(table) = open.take() {
-                drafts.extend(table.read(&found[1], input)?);
-            }
-        } else if let Some(table) = open.as_mut().filter(|_| (2..=COLUMNS).contains(&cells.len())) {
-            input.check_room(table.rows.len() * cells.len())?;
-            if table.columns.is_empty() {
-                table.columns = cells
-            } else {
-                table.rows.push((number, count.clone(), cells))
-            }
-            continue;
+            drafts.extend(open.take().unwrap_or_default().read(unit, input)?);
         } else {
-            continue;
+            if let Some(table) = open.as_mut().filter(|_| (2..=COLUMNS).contains(&cells.len())) {
+                input.check_room(table.rows.len() * cells.len())?;
+                table.rows.push((number, threads, cells));
+            }
+            return Ok(Use::Foreign);
         }
-        input.take(number);
-    }
+        Ok(Use::Taken)
+    })?;
     Ok(drafts)
 }
 
-impl Comparison {
+impl Comparison<'_> {
     /// A run for each column where the columns are sides, and else one run.
     fn read(&self, unit: &str, input: &Input) -> Result<Vec<Draft>> {
+        let [(_, _, columns), rows @ ..] = &self.rows[..] else { return Ok(Vec::new()) };
         let labels =
-            Vec::from_iter(self.columns.iter().filter_map(|name| Label::of(name, Place::Title)));
+            Vec::from_iter(columns.iter().filter_map(|name| Label::of(name, Place::Title)));
         let are_sides = labels.iter().any(|label| label.order(&labels[0]).is_some());
         let (mut drafts, mut all) = (Vec::new(), Vec::new());
-        for (at, column) in self.columns.iter().enumerate().skip(1) {
-            for (number, threads, cells) in &self.rows {
-                // `(! 20%)` follows a time that varies much.
-                let Some(cell) = cells.get(at).and_then(|cell| cell.split_whitespace().next())
-                else {
-                    continue;
-                };
-                let seconds =
-                    input.seconds(cell, unit).with_context(|| format!("line {number}"))?;
-                let name =
-                    format!("{} {} {}", self.title, cells[0], if are_sides { "" } else { column });
+        for (at, column) in columns.iter().enumerate().skip(1) {
+            let (side, measure) = if are_sides { (&**column, "") } else { ("", &**column) };
+            for (_, threads, cells) in
+                rows.iter().filter(|(.., cells)| cells.get(at).is_some_and(|cell| !cell.is_empty()))
+            {
+                let name = format!("{} {} {measure}", self.title, cells[0]);
                 input.spend_on(&name)?;
-                let mut measurement = draft::timed(&name, seconds)?;
-                measurement.size = Some(threads.clone()).filter(|threads| !threads.is_empty());
-                all.push(measurement);
-                input.take(*number);
+                // `(! 20%)` follows a time that varies much.
+                let timed = draft::timed(&name, input.seconds(first_word(&cells[at]).0, unit)?)?;
+                all.push(Measurement { size: threads.map(String::from), ..timed });
             }
-            if are_sides || at + 1 == self.columns.len() {
-                let mut draft =
-                    if are_sides { titled(self.line, column) } else { Draft::at(self.line) };
+            if are_sides || at + 1 == columns.len() {
+                let mut draft = titled(self.line, side);
                 draft.measurements = draft::numbered(std::mem::take(&mut all))?;
                 drafts.push(draft);
             }
         }
-        input.take(self.line + 1);
+        self.rows.iter().for_each(|&(number, ..)| input.take(number));
         Ok(drafts)
     }
 }

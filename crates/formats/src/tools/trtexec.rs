@@ -142,11 +142,8 @@ impl Output {
 
     fn into_drafts(mut self) -> Result<Vec<Draft>> {
         if !self.averages.is_empty() && !self.has(COMPUTE) {
-            self.profile.draft.measurements.push(mean_of(
-                COMPUTE,
-                Layer::Application,
-                self.averages,
-            )?);
+            let compute = mean_of(COMPUTE, Layer::Application, self.averages)?;
+            self.profile.draft.measurements.push(compute);
         }
         self.profile.into_drafts()
     }
@@ -180,12 +177,8 @@ impl Log {
             if name == "Total" {
                 output.table = None;
             } else {
-                output.profile.add(Row::new(
-                    &name,
-                    Layer::Application,
-                    1,
-                    input.seconds(mean, "ms")?,
-                ))?;
+                let seconds = input.seconds(mean, "ms")?;
+                output.profile.add(Row::new(&name, Layer::Application, 1, seconds))?;
             }
         } else if let Some(found) = summary.captures(line)
             && let Some((name, layer)) = named(found[1].trim())
@@ -232,7 +225,10 @@ impl Log {
         let banner = pattern!(
             r"^&&&& (RUNNING|PASSED|FAILED) TensorRT\.trtexec(?: \[TensorRT v(\d{4,6})\])?[^#]*(?:# \S+(.*))?"
         );
-        let stated = pattern!(r"^(Selected Device|Compute Capability|SMs|TensorRT version): (.+)");
+        let stated = pattern!(
+            r"^(?:Selected Device: (?<gpu>.+)|Compute Capability: (?<gpu_arch>.+)",
+            r"|SMs: (?<gpu_sms>.+)|TensorRT version: (?<tensorrt>.+))"
+        );
         let chatter = pattern!(r"(?i)^(?:total (?:host|gpu|compute)|walltime|===)");
         if let Some(found) = banner.captures(line) {
             let is_start = &found[1] == "RUNNING";
@@ -247,22 +243,13 @@ impl Log {
             // That line is left for the marks of failure.
             return Ok(if &found[1] == "FAILED" { Use::Foreign } else { Use::Taken });
         }
-        if let Some([key, value]) = capture(stated, line) {
-            let name = match key {
-                "Selected Device" => fact::GPU,
-                "Compute Capability" => fact::GPU_ARCH,
-                "SMs" => fact::GPU_SMS,
-                _ => Library::Tensorrt.fact(),
-            };
-            self.next(number).set(name, Some(value));
+        if stated.is_match(line) {
+            self.next(number).describe(stated, line)?;
             return Ok(Use::Taken);
         }
         self.outputs.close_if(|output| output.has_results() && separates(line));
-        Ok(if self.outputs.open().is_some() && chatter.is_match(line) {
-            Use::Taken
-        } else {
-            Use::Foreign
-        })
+        let is_own = self.outputs.open().is_some() && chatter.is_match(line);
+        Ok(if is_own { Use::Taken } else { Use::Foreign })
     }
 
     /// The output that a line above the results describes.

@@ -116,35 +116,26 @@ fn sure_items<'a>(input: &'a Input) -> Result<Vec<Item<'a>>> {
     let places = items.iter().map(|item| (item.name.clone(), place(item))).unique();
     let places = places.counts_by(|(name, _)| name);
     let comes_twice = |item: &Item| places[&item.name] > 1;
+    let is_captioned = |item: &Item| item.title.is_none() && comes_twice(item);
     // A summary such as `9 s -> 7 s` gives way to the longer outputs beside it.
     let titled = items.iter().filter(|item| item.title.is_some()).count();
-    let untitled = items.iter().filter(|item| item.title.is_none() && comes_twice(item)).count();
+    let is_summary =
+        reach == Reach::Labelled && items.iter().filter(|item| is_captioned(item)).count() > titled;
     if !ordered.is_empty() {
-        let is_summary = reach == Reach::Labelled && untitled > titled;
-        items.retain(|item| {
-            if is_summary {
-                item.title.is_none() && comes_twice(item)
-            } else {
-                item.title.is_some()
-            }
-        });
-        return Ok(items);
+        items.retain(|item| if is_summary { is_captioned(item) } else { item.title.is_some() });
+    } else if reach == Reach::Unlabelled && !items.iter().any(comes_twice) {
+        keep_rivals(&mut items);
+    } else {
+        items.retain(|item| comes_twice(item) || !has_other_words);
     }
-    if reach == Reach::Unlabelled && !items.iter().any(comes_twice) {
-        return Ok(as_rivals(items));
-    }
-    items.retain(|item| comes_twice(item) || !has_other_words);
     Ok(items)
 }
 
 /// Without the shares and the long fractions, such as a loss, which change from run to run.
 fn steady(words: &str) -> String {
     let changing = pattern!(r"^(?:(.*[=:])?\d+\.\d{2,}(?:e[+-]?\d+)?|[0-9.]+%),?$");
-    words
-        .split_whitespace()
-        .map(|word| changing.replace(word, "$1"))
-        .filter(|word| !word.is_empty())
-        .join(" ")
+    let words = words.split_whitespace().map(|word| changing.replace(word, "$1"));
+    words.filter(|word| !word.is_empty()).join(" ")
 }
 
 /// Remarks and fractions are part of a name only where they tell two lines of one block apart.
@@ -169,39 +160,34 @@ fn shorten_names(items: &mut [Item]) {
 }
 
 /// Where no name comes twice, the lines of a list may be two ways to do one thing.
-fn as_rivals(mut items: Vec<Item>) -> Vec<Item> {
+fn keep_rivals(items: &mut Vec<Item>) {
     let on_line = items.iter().counts_by(|item| item.line);
     items.retain(|item| item.figure.is_listed && on_line[&item.line] == 1);
     let in_block = items.iter().counts_by(|item| item.above.0);
     items.retain(|item| in_block[&item.above.0] > 1);
-    for item in &mut items {
+    for item in items {
         item.title = Some(item.figure.words.clone());
         item.name.clear();
     }
-    items
 }
 
 /// Why the first figure that a person may have typed is not read, and what would read it.
 pub fn fault(input: &Input) -> Option<String> {
-    let bare = pattern!(r"^(?:.*[^\w ])?[ \d]*([A-Za-z][\w ]*)[:=][\s*]*\d+(?:[.,]\d+)?[\s*]*$");
-    let labelled = pattern!(r":[\s*]*\d+(?:[.,]\d+)?[\s*]*$");
-    let alone = pattern!(r"\|\s*\d+\.\d+\s*(?:\||$)|^\s*\d+\.\d{3,}\s*$");
+    let bare = pattern!(r"^(?:.*[^\w ])?[ \d]*([A-Za-z][\w ]*|)[:=][\s*]*\d+(?:[.,]\d+)?[\s*]*$");
+    let alone = pattern!(r"\|\s*\d[0-9.]*\s*(?:\||$)|^\s*\d+\.\d{3,}\s*$");
     let several = pattern!(r"[|:]\s*\d[0-9.,]* ?[-–/] ?\d[0-9., /]*(?:[nuµμm]?s)?\s*(?:\||$)");
     input.lines().find_map(|(number, line)| {
-        let fault =
-            if labelled.is_match(line) && leading_label(line).is_some() || alone.is_match(line) {
-                "has no unit; give it, as in --unit ms".into()
-            } else if let Some([name]) = capture(bare, line).filter(|_| has_timing(line)) {
-                format!("has no unit; if it is a time, give --metric 'time={name}[:=] *([0-9.]+)'")
-            } else if several.is_match(line) && (line.contains('|') || line.ends_with('s')) {
-                "is a range, or one of several in its cell; give one figure".into()
-            } else if figures(line, false)?.iter().all(|figure| figure.is_listed) {
-                "is given for one side only; label the sides, or give --metric NAME=REGEX".into()
-            } else {
-                "stands in a sentence or a log, and no line of another side has the same words; \
-             give --metric NAME=REGEX"
-                    .to_owned()
-            };
+        let name = capture(bare, line).map(|[name]| name);
+        let fault = if alone.is_match(line) || name.and(leading_label(line)).is_some() {
+            "has no unit; give it, as in --unit ms".into()
+        } else if let Some(name) = name.filter(|_| has_timing(line)) {
+            format!("has no unit; if it is a time, give --metric 'time={name}[:=] *([0-9.]+)'")
+        } else if several.is_match(line) && (line.contains('|') || line.ends_with('s')) {
+            "is a range, or one of several in its cell; give one figure".into()
+        } else {
+            figures(line, false)?;
+            "stands in a sentence or a log, and no other side has the same words; give --metric NAME=REGEX".to_owned()
+        };
         Some(format!("the figure in line {number} {fault}"))
     })
 }

@@ -12,7 +12,7 @@ use crate::{
     draft::{self, Draft},
     text::{
         Amount, COLUMNS, Delimiter, Input, Label, Layout, Numbers, Place, Reach, Scale, TOTALS,
-        Table, capture, is_sum, joined, names_total, unit,
+        Table, is_sum, joined, names_total, unit,
     },
 };
 
@@ -24,6 +24,7 @@ pub const COLUMN: &str = "column";
 /// A longer table lists benchmarks, and not the sides of one.
 const MOST_RIVAL_ROWS: usize = 8;
 
+const NO_UNIT: &str = "figures with no unit";
 const RATIOS: &str = "ratios of other figures";
 
 const LAYOUTS: [Layout; 5] = [
@@ -41,17 +42,10 @@ struct Figure {
     name: String,
 }
 
-/// The results under one title. The title is empty in a table of one side.
+/// The figures under one title, which is empty in a table of one side.
 struct Side {
-    title: String,
-    facts: Vec<(String, String)>,
+    draft: Draft,
     figures: Vec<Figure>,
-}
-
-impl Side {
-    fn new(title: &str, figures: impl IntoIterator<Item = Figure>) -> Self {
-        Self { title: title.into(), facts: Vec::new(), figures: Vec::from_iter(figures) }
-    }
 }
 
 struct Grid<'a> {
@@ -75,10 +69,8 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
             // Lines of a log may line up by chance.
             let is_meant = layout == Layout::Markdown && table.is_ruled
                 || table.has_titles() && (takes_any || places.get(&table.header.names) > Some(&1));
-            let sides = grid.by_columns().or_else(|| grid.by_rows()).or_else(|| {
-                let rivals = if takes_any { grid.rivals() } else { None };
-                rivals.or_else(|| Some(vec![grid.of_one_side()])).filter(|_| is_meant)
-            });
+            let labelled = grid.by_columns().or_else(|| grid.by_rows());
+            let sides = labelled.or_else(|| grid.without_labels().filter(|_| is_meant));
             drafts.extend(grid.read(sides.unwrap_or_default())?);
             input.check_room(3 * drafts.len())?;
         }
@@ -93,13 +85,6 @@ pub(super) fn titled(line: usize, title: &str) -> Draft {
     label.known_versions().for_each(|(product, version)| draft.set(product, Some(version)));
     draft.caption = (!title.is_empty()).then(|| title.into());
     draft
-}
-
-/// The figures of a column, under the names of their rows.
-fn down(column: usize, names: &[String], measure: &str) -> Vec<Figure> {
-    let figure =
-        |(row, name): (usize, &String)| Figure { row, column, name: joined([name, measure]) };
-    names.iter().enumerate().map(figure).collect()
 }
 
 fn is_failure(cell: &str) -> bool {
@@ -120,12 +105,6 @@ fn is_derived(name: &str) -> bool {
         r"|(?:\b|_)(?:diff(?:erence)?|change|regression|gain|std(?:e?dev|ev)?)s?(?:\b|_)"
     )
     .is_match(name)
-}
-
-/// The hash in a title such as `46ab57 (ms)`. It names a side, but does not say which.
-fn commit(title: &str) -> Option<&str> {
-    let [hash] = capture(pattern!(r"^(?:[Cc]ommit )?([0-9a-f]{6,40})(?: \S+)?$"), title)?;
-    (hash.contains(char::is_numeric) && hash.contains(char::is_alphabetic)).then_some(hash)
 }
 
 /// Whether any two are ordered. Trying each against its neighbour and the first few keeps this linear.
@@ -266,8 +245,7 @@ impl<'a> Grid<'a> {
             let (name, title) = (&self.names[at], self.title(at));
             // With no rule under it, a line of numbers is a row of results.
             let is_row = !self.table.is_ruled && Amount::of(name).is_some();
-            let label = Label::of(&title, if is_row { Place::Line } else { Place::Title });
-            let label = label.or_else(|| commit(&title).map(|_| Label::default()))?;
+            let label = Label::of(&title, if is_row { Place::Line } else { Place::Title })?;
             // `max new tokens` is a parameter.
             let is_parameter =
                 label.versions.is_empty() && self.scale(at).is_none() && !self.has_fractions(at);
@@ -277,11 +255,7 @@ impl<'a> Grid<'a> {
         };
         let columns = Vec::from_iter((0..self.names.len()).filter_map(title));
         let labels = Vec::from_iter(columns.iter().map(|(.., label)| label));
-        // Plain labels are sides even where their order is in doubt, which the user then settles.
-        let are_plain = labels.iter().all(|label| label.is_plain());
-        let differ =
-            !columns.iter().map(|(_, title, label)| (label.side(), commit(title))).all_equal();
-        (are_ordered(&labels) || are_plain && differ).then_some(())?;
+        are_ordered(&labels).then_some(())?;
         // Each side has several columns whose measures stand under another side too.
         let is_shared = |label: &Label| {
             labels
@@ -303,10 +277,10 @@ impl<'a> Grid<'a> {
                 measure if measure.is_empty() => unit.into(),
                 measure => measure,
             };
-            let figures = down(*column, &names, &measure);
+            let figures = self.down(*column, &names, &measure);
             match sides.iter_mut().find(|(other, _)| has_measures && other.side() == label.side()) {
                 Some((_, side)) => side.figures.extend(figures),
-                None => sides.push((label, Side::new(title, figures))),
+                None => sides.push((label, self.side(title, figures))),
             }
         }
         Some(sides.into_iter().map(|(_, side)| side).collect())
@@ -335,19 +309,20 @@ impl<'a> Grid<'a> {
         // With a row for each side, the other columns describe the sides. With more, they name the rows.
         let are_facts = titles.iter().map(|(title, _)| title).all_unique();
         // A column that numbers the rows would pair none of them.
-        let counter = pattern!(r"(?i)^(?:id|#|no\.?|run|row|index|)$");
+        let counter = pattern!(r"(?i)^(?:id|#|no\.?|run|row|index)$");
         let is_counter =
             |at: usize| counter.is_match(&self.names[at]) && self.cells(at).all_unique();
         let is_name = |&at: &usize| !are_facts && !is_counter(at);
         let names = self.row_names(&Vec::from_iter(keys.iter().copied().filter(is_name)));
         let mut sides = IndexMap::new();
         for (row, (title, _)) in titles.iter().enumerate() {
-            let facts =
-                keys.iter().map(|&key| (self.names[key].clone(), self.rows[row].1[key].clone()));
-            let facts = facts.filter(|(name, _)| are_facts && name.parse::<FactName>().is_ok());
-            let new = || Side { title: title.clone(), facts: facts.collect(), figures: vec![] };
-            let side = sides.entry(title).or_insert_with(new);
-            side.figures.extend(self.figures(row, &names[row], &measures));
+            let side = sides.entry(title).or_insert_with(|| self.side(title, Vec::new()));
+            for &key in
+                keys.iter().filter(|&&key| are_facts && self.names[key].parse::<FactName>().is_ok())
+            {
+                side.draft.set(&self.names[key], Some(&self.rows[row].1[key]));
+            }
+            side.figures.extend(self.across(row, &names[row], &measures));
         }
         Some(sides.into_values().collect())
     }
@@ -356,59 +331,56 @@ impl<'a> Grid<'a> {
     /// fraction, such as a loss, names nothing.
     fn names_before(&self, column: usize) -> Vec<String> {
         let is_long = |cell| pattern!(r"^\d+\.\d{5,}$").is_match(cell);
-        let is_mark = |at: usize| {
-            is_derived(&self.names[at])
-                && !self.cells(at).any(|cell| cell.contains(char::is_alphabetic))
-        };
-        let all = (0..self.names.len()).filter(|&at| !is_mark(at) && !self.cells(at).any(is_long));
-        let mut keys = Vec::from_iter(all.clone().filter(|&at| at < column));
+        let is_name = |&at: &usize| !self.cells(at).all(is_blank) && !self.cells(at).any(is_long);
+        let mut keys = Vec::from_iter((0..column).filter(is_name));
         if keys.is_empty() {
-            keys.extend(
-                all.filter(|&at| !self.has_figures(at) && !is_derived(&self.names[at])).take(1),
-            );
+            let is_words = |&at: &usize| !self.has_figures(at) && !is_derived(&self.names[at]);
+            keys.extend((0..self.names.len()).find(is_words));
         }
         self.row_names(&keys)
     }
 
-    /// `| Model | FPS |`
-    fn of_one_side(&self) -> Side {
-        let measures = self.measures(1);
-        let names = self.names_before(measures.first().copied().unwrap_or(0));
-        let figures =
-            names.iter().enumerate().flat_map(|(row, name)| self.figures(row, name, &measures));
-        Side::new("", figures)
-    }
-
-    /// `| Size | A (ms) | B (ms) |`: the columns that count one thing, and the rows that have names.
-    /// A label among either shows that the sides are those.
-    fn rivals(&self) -> Option<Vec<Side>> {
-        let measures = self.measures(1);
+    /// `| Model | FPS |` is one side. To choose from, `| Size | A (ms) | B (ms) |` gives the columns
+    /// that count one thing, and the rows that have names.
+    fn without_labels(&self) -> Option<Vec<Side>> {
+        let scale = |cell| Amount::of(cell)?.scale().filter(Scale::is_speed);
+        let has_no_names = self.cells(0).all(|cell| scale(cell).is_some());
+        let measures = self.measures(usize::from(!has_no_names));
         let names = self.names_before(*measures.first()?);
         let unit = |&at: &usize| self.scale(at).map(|scale| scale.unit());
         let counts = measures.iter().counts_by(unit);
         let columns = measures.iter().filter(|&at| counts[&unit(at)] > 1);
-        let columns = columns.map(|&at| Side::new(&self.title(at), down(at, &names, "")));
+        let columns = columns.map(|&at| self.side(&self.title(at), self.down(at, &names, "")));
         let are_few = (2..=MOST_RIVAL_ROWS).contains(&names.len()) && !self.has_figures(0);
-        let rows = names.iter().enumerate().filter(|_| are_few);
-        let rows = rows.map(|(row, name)| Side::new(name, self.figures(row, "", &measures)));
-        let (mut columns, mut rows) = (Vec::from_iter(columns), Vec::from_iter(rows));
-        let is_labelled = |side: &Side| Label::of(&side.title, Place::Title).is_some();
-        if columns.iter().any(is_labelled) {
-            rows.clear();
-        } else if rows.iter().any(is_labelled) {
-            columns.clear();
-        }
-        columns.append(&mut rows);
-        Some(columns).filter(|sides| !sides.is_empty())
+        let rows = names.iter().enumerate().take(if are_few { names.len() } else { 0 });
+        let rows = rows.map(|(row, name)| self.side(name, self.across(row, "", &measures)));
+        // A label among the columns or the rows shows that the sides are those.
+        let is_label = |title: &str| Label::of(title, Place::Title).is_some();
+        let sides = match self.input.reach {
+            Reach::Labelled => Vec::new(),
+            _ if measures.iter().any(|&at| is_label(&self.names[at])) => columns.collect(),
+            _ if names.iter().any(|name| is_label(name)) && are_few => rows.collect(),
+            _ => columns.chain(rows).collect(),
+        };
+        let all =
+            names.iter().enumerate().flat_map(|(row, name)| self.across(row, name, &measures));
+        Some(if sides.is_empty() { vec![self.side("", all.collect())] } else { sides })
     }
 
-    fn figures(&self, row: usize, name: &str, measures: &[usize]) -> Vec<Figure> {
-        let figure = |&column: &usize| Figure {
-            row,
-            column,
-            name: joined([name, &format!("{:.100}", self.names[column])]),
-        };
-        measures.iter().map(figure).collect()
+    fn side(&self, title: &str, figures: Vec<Figure>) -> Side {
+        let mut draft = titled(self.table.line, title);
+        draft.set(COLUMN, Some(title).filter(|_| !draft.has_facts()));
+        Side { draft, figures }
+    }
+
+    fn down(&self, column: usize, names: &[String], measure: &str) -> Vec<Figure> {
+        let figure = |row: usize| Figure { row, column, name: joined([&names[row], measure]) };
+        (0..self.rows.len()).map(figure).collect()
+    }
+
+    fn across(&self, row: usize, name: &str, measures: &[usize]) -> Vec<Figure> {
+        let name = |column: usize| joined([name, &format!("{:.100}", self.names[column])]);
+        measures.iter().map(|&column| Figure { row, column, name: name(column) }).collect()
     }
 
     fn read(&self, sides: Vec<Side>) -> Result<Vec<Draft>> {
@@ -420,7 +392,7 @@ impl<'a> Grid<'a> {
         let numbers =
             Numbers::of(values, self.table.header.layout.delimiter(), input.options.decimal_mark)?;
         // A unit may be typed for one side only.
-        let symbols = all.filter_map(|figure| Some((&figure.name, amount(figure)?.symbol)));
+        let symbols = all.clone().filter_map(|figure| Some((&figure.name, amount(figure)?.symbol)));
         let symbols = symbols.filter(|(_, symbol)| !symbol.is_empty()).unique().into_group_map();
         let unit = self.names.iter().position(|name| name.eq_ignore_ascii_case("unit"));
         let measurement = |figure: &Figure| -> Option<Result<Measurement>> {
@@ -451,33 +423,28 @@ impl<'a> Grid<'a> {
             }))
         };
         let mut drafts = Vec::new();
-        for Side { title, facts, figures } in &sides {
-            let mut draft = titled(self.table.line, title);
-            draft.set(COLUMN, Some(title).filter(|_| !draft.has_facts()));
-            facts.iter().for_each(|(name, value)| draft.set(name, Some(value)));
-            let mut rows = Vec::new();
+        for Side { draft, figures } in &sides {
+            let mut measurements = Vec::new();
             for figure in figures {
-                let number = self.rows[figure.row].0;
+                let (number, coverage) = (self.rows[figure.row].0, &input.coverage);
                 match measurement(figure).transpose().with_context(|| format!("line {number}"))? {
-                    Some(measurement) => rows.push((number, measurement)),
-                    None if is_derived(&figure.name) => input.coverage.leave_out(number, RATIOS),
+                    Some(measurement) => {
+                        measurements.push(measurement);
+                        input.take(number);
+                    }
+                    None if is_derived(&figure.name) => coverage.leave_out(number, RATIOS),
                     None if is_blank(&self.rows[figure.row].1[figure.column]) => {}
-                    None if amount(figure).is_some() => {
-                        input.coverage.miss(number, "figures with no unit")
-                    }
-                    None => {
-                        input.coverage.miss(number, "cells that are not one figure in a known unit")
-                    }
+                    None if amount(figure).is_some() => coverage.miss(number, NO_UNIT),
+                    None => coverage.miss(number, "cells that are not one figure in a known unit"),
                 }
             }
-            rows.iter().for_each(|&(number, _)| input.take(number));
-            draft.measurements = draft::numbered(rows.into_iter().map(|(_, each)| each).collect())?;
+            let mut draft = draft.clone();
+            draft.measurements = draft::numbered(measurements)?;
             drafts.extend((!draft.measurements.is_empty()).then_some(draft));
         }
         if !drafts.is_empty() {
             input.take(self.table.line);
-            let figures = sides.iter().flat_map(|side| &side.figures);
-            let columns = BTreeSet::from_iter(figures.map(|figure| figure.column));
+            let columns = BTreeSet::from_iter(all.map(|figure| figure.column));
             let first = columns.first().copied().unwrap_or_default();
             if self.measures(first).iter().any(|column| !columns.contains(column)) {
                 input.coverage.miss(self.table.line, "columns whose titles name no side");

@@ -592,7 +592,7 @@ fn columns_of_commits_are_listed_under_their_headings_and_can_be_chosen() {
     let refusal = split(&text, None).unwrap_err();
     assert!(refusal.contains(r#"3: line 9, "Lake", "12ab34 (s)""#), "{refusal}");
     assert_sides(&text, Some("1,3:2,4"), "b", [3.0, 4.0]);
-    assert_refused(text.replace(" (s)", ""), "line 5 has figures with no unit");
+    assert_refused(text.replace(" (s)", ""), "line 5 has no unit");
 }
 
 #[test]
