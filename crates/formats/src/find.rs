@@ -20,7 +20,7 @@ const TYPED_LAYOUT: &str = "Figures that you type need a side and a unit, or --u
     | Benchmark | CUDA 11.8 | CUDA 12.4 |\n|---|---|---|\n| detect | 12 ms | 14 ms |";
 
 /// What one process printed, or one column of a table: a run for each GPU.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Output {
     pub runs: Vec<Run>,
     /// `None` in warpwatch's own formats, whose runs say what they are.
@@ -60,23 +60,15 @@ impl Paste {
         let mut paste = match find(&text, options, reach)? {
             Found::Other(paste) => paste,
             Found::Own(Stream { format, runs, notes: sentences }) => {
-                let (mut outputs, caption) = (Vec::new(), Arc::default());
+                let (mut outputs, plain) = (Vec::new(), Output::default());
                 for run in runs {
                     let mut run = run?;
                     room.hold(&run)?;
                     run.measurements.shrink_to_fit();
-                    outputs.push(Output {
-                        runs: vec![run],
-                        origin: None,
-                        caption: Arc::clone(&caption),
-                    });
+                    outputs.push(Output { runs: vec![run], ..plain.clone() });
                 }
-                Self {
-                    format,
-                    outputs,
-                    notes: Notes { sentences, has_unread: false },
-                    ..Self::default()
-                }
+                let notes = Notes { sentences, has_unread: false };
+                Self { format, outputs, notes, ..Self::default() }
             }
         };
         let typed = paste.typed.iter_mut().map(|typed| &mut typed.outputs);

@@ -10,7 +10,7 @@ mod label;
 mod room;
 pub mod table;
 
-pub use amount::{Amount, CLOCK, ROUGHLY, Scale};
+pub use amount::{Amount, CLOCK, DEVIATION, FIGURE, ROUGHLY, Scale};
 pub use caption::{
     Caption, Captions, Remark, Setting, begins_process, interrupts, is_command, leading_label,
     separates, trailing_label, uncommented,

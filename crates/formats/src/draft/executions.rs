@@ -13,12 +13,8 @@ pub const NOT_INTERLEAVED: &str = "Each execution under hyperfine counts as a ru
 pub fn attach(measurement: &mut Measurement, seconds: &[f64]) {
     let values = Vec::from_iter(seconds.iter().take(SERIES_POINTS).map(|&time| time as f32));
     if values.len() > 1 && measurement.estimate().is_some() {
-        measurement.series.push(Series {
-            name: SERIES.into(),
-            unit: Unit::Seconds,
-            step: 0.0,
-            values,
-        });
+        let series = Series { name: SERIES.into(), unit: Unit::Seconds, step: 0.0, values };
+        measurement.series.push(series);
     }
 }
 

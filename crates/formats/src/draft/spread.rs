@@ -32,11 +32,8 @@ impl Spread {
     /// From the distance between the median and a percentile above it.
     pub fn percentile(distance: f64, percent: f64) -> Option<Self> {
         let deviation = distance / normal_score(percent / 100.0);
-        (percent > 50.0 && percent < 100.0).then_some(Self {
-            deviation,
-            bounds: None,
-            source: "percentile",
-        })
+        let spread = Self { deviation, bounds: None, source: "percentile" };
+        (percent > 50.0 && percent < 100.0).then_some(spread)
     }
 
     pub fn within(self, bounds: Option<[f64; 2]>) -> Self {

@@ -33,14 +33,9 @@ impl Output {
         (self.origin.as_ref()?.tool.times_rivals && (2..=LISTED).contains(&all.len()))
             .then_some(())?;
         let titles = Vec::from_iter(all.iter().map(title));
-        let words = |title: &str| {
-            Vec::from_iter(
-                title.split(|c: char| !c.is_alphanumeric() && c != '.').map(String::from),
-            )
-        };
         let rival = |(part, (each, title)): (usize, (&Measurement, &String))| {
-            let mut own = words(title);
-            own.retain(|word| titles.iter().any(|other| !other.contains(word.as_str())));
+            let words = title.split(|c: char| !c.is_alphanumeric() && c != '.');
+            let mut own = words.filter(|word| titles.iter().any(|other| !other.contains(word)));
             let label = Label::of(&own.join(" "), Place::Line).filter(Label::is_plain);
             let caption =
                 Arc::new(Caption { part, text: title.clone(), label, ..Caption::default() });
@@ -73,12 +68,9 @@ impl Output {
         // Of two columns, the one beside "Baseline" needs no label.
         let anchored = |one: &Self, other: &Self| {
             let is_bare = other.caption.is_own && !mentions_side(&other.caption.text, Place::Title);
-            let anchor = one
-                .caption
-                .label
-                .as_ref()
-                .filter(|label| label.is_anchor && one.caption.is_own && is_bare);
-            Some(anchor?.role?.cmp(&Role::Current)).filter(|order| order.is_ne())
+            let Label { role, is_anchor, .. } = one.label();
+            let order = role?.cmp(&Role::Current);
+            (is_anchor && one.caption.is_own && is_bare && order.is_ne()).then_some(order)
         };
         self.label().order(&other.label()).or_else(|| {
             let order = anchored(self, other).or_else(|| Some(anchored(other, self)?.reverse()));

@@ -46,7 +46,8 @@ pub fn sides(bytes: &[u8], options: &Options) -> Result<BeforeAndAfter> {
     }
     // Beside outputs that cannot be told apart, a thread often has its own table of them.
     let mut labelled = labelled?;
-    let typed = labelled.typed.take().filter(|_| options.choice.is_none());
+    let is_meant = |typed: &Paste| labelled.outputs.len() < 2 || typed.outputs[0].caption.is_own;
+    let typed = labelled.typed.take().filter(|typed| options.choice.is_none() && is_meant(typed));
     of(labelled, options)
         .or_else(|refusal| typed.and_then(|typed| of(*typed, options).ok()).ok_or(refusal))
 }

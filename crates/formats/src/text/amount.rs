@@ -7,8 +7,12 @@ use warpwatch_protocol::{Better, Conversion, Measurement, Unit};
 use super::{Numbers, unit};
 use crate::draft::{self, Spread};
 
-const NUMBER: &str = r"\d[0-9.,]*(?:[eE][+-]?\d+)?";
 const SYMBOL: &str = r"[A-Za-zµμ][A-Za-z/]*(?: per [a-z]+)?";
+/// A number, and the word after it, which may be its unit. Each is a group.
+pub const FIGURE: &str =
+    r"(\d[0-9.,]*(?:[eE][+-]?\d+)?)[*`]*(?: ?([A-Za-zµμ][A-Za-z/]*(?: per [a-z]+)?))?";
+pub const DEVIATION: &str =
+    r"(?: *(?:±|\+/?-) *(\d[0-9.,]*(?:[eE][+-]?\d+)?)(?: ?([A-Za-zµμ][A-Za-z/]*))?)?";
 pub const CLOCK: &str = r"\d+ ?(?:h|m|min)(?: ?\d+ ?(?:m|min))?(?: ?\d[0-9.]* ?(?:s|sec))?";
 pub const ROUGHLY: &str = r"(?:[~≈] ?|about |around )?";
 
@@ -28,26 +32,10 @@ impl<'a> Amount<'a> {
         if let Some(found) = pattern!(START, ROUGHLY, "(", CLOCK, ")", END).captures(cell) {
             let value = found.get(1)?.as_str();
             // `5m` may be millions.
-            return (!pattern!(r"^\d+ ?m$").is_match(value)).then_some(Self {
-                value,
-                deviation: None,
-                symbol: "s",
-            });
+            let amount = Self { value, deviation: None, symbol: "s" };
+            return (!pattern!(r"^\d+ ?m$").is_match(value)).then_some(amount);
         }
-        let figure = pattern!(
-            START,
-            ROUGHLY,
-            "(",
-            NUMBER,
-            ")[*`]* ?(",
-            SYMBOL,
-            r")?(?: *(?:±|\+/?-) *(",
-            NUMBER,
-            ") ?(",
-            SYMBOL,
-            ")?)?",
-            END
-        );
+        let figure = pattern!(START, ROUGHLY, FIGURE, DEVIATION, END);
         let found = figure.captures(cell)?;
         let text = |at| found.get(at).map(|part| part.as_str());
         let same_unit = text(2).is_none() || text(4).is_none() || text(2) == text(4);
@@ -71,8 +59,11 @@ impl<'a> Amount<'a> {
         else {
             return true;
         };
-        let item =
-            |symbol: &str| symbol.split(['/', ' ']).next().unwrap_or_default().to_lowercase();
+        let item = |symbol| {
+            pattern!(r"^[kMGT](H|tok|[Pp]ix|[Ee]lem)|[/ ].*")
+                .replace_all(symbol, "$1")
+                .to_lowercase()
+        };
         let (item, other_item) = (item(self.symbol), item(other.symbol));
         let is_one_item = item.starts_with(&other_item) || other_item.starts_with(&item);
         own.unit == others.unit && (own.unit != Unit::PerSecond || is_one_item)

@@ -120,11 +120,8 @@ impl Remark {
         }
         // IPython numbers each repeat of a command anew.
         let text = pattern!(r"^In \[\d*\]: ").replace(text, "").into();
-        Some(Self {
-            text,
-            kind,
-            ends_in_colon: line.trim_end_matches(['*', '_', '`']).ends_with(':'),
-        })
+        let ends_in_colon = line.trim_end_matches(['*', '_', '`']).ends_with(':');
+        Some(Self { text, kind, ends_in_colon })
     }
 
     pub fn is_label(&self) -> bool {
@@ -265,15 +262,10 @@ impl Captions {
             let part = self.parts.len();
             self.labelled.insert(text.clone(), part);
             let nearest = remarks.iter().rfind(|remark| remark.is_label());
-            let is_attached = own.is_some() || nearest.is_some_and(|remark| remark.ends_in_colon);
-            let caption = Arc::new(Caption {
-                part,
-                text,
-                label,
-                topic: topic.clone(),
-                is_attached,
-                is_own: own.is_some(),
-            });
+            let is_own = own.is_some();
+            let is_attached = is_own || nearest.is_some_and(|remark| remark.ends_in_colon);
+            let topic = topic.clone();
+            let caption = Arc::new(Caption { part, text, label, topic, is_attached, is_own });
             self.parts.push(Part { caption, benchmarks: HashSet::new(), news: 0 });
             part
         });

@@ -2,13 +2,12 @@
 
 use itertools::Itertools;
 
-use super::{Amount, CLOCK, Label, Place, ROUGHLY, Scale, capture, mentions_side};
+use super::{
+    Amount, CLOCK, DEVIATION, FIGURE, Label, Place, ROUGHLY, Scale, capture, mentions_side,
+};
 
 const MARKS: [char; 9] = [':', '=', '>', '-', '—', '→', ' ', '\t', '|'];
 const MOST_BYTES: usize = 300;
-/// A number, and the word after it, which may be its unit.
-const FIGURE: &str = r"\d[0-9.,]*(?:[eE][+-]?\d+)?(?: ?[A-Za-zµμ][A-Za-z/]*(?: per [a-z]+)?)?";
-const DEVIATION: &str = r"(?: *(?:±|\+/?-) *\d[0-9.,]*(?: ?[A-Za-zµμ][A-Za-z/]*)?)?";
 
 #[derive(Clone)]
 pub struct Figure {
@@ -45,11 +44,7 @@ struct Piece<'a> {
 pub fn figures(line: &str, has_unit: bool) -> Option<Vec<Figure>> {
     let line = tidied(line)?;
     let (pieces, ending) = pieces(&line, has_unit);
-    let is_one_of_several = pattern!(r"(?:\d\.\d+ ?(?:-|–|~|to)|/)$");
-    let is_relative = pattern!(r"^\W*(?:slower|faster|more|less|longer|to \d)");
-    if is_one_of_several.is_match(pieces.first()?.lead.trim_end())
-        || pieces.iter().any(|piece| is_relative.is_match(piece.tail))
-    {
+    if pieces.first()?.is_partial() || pieces.iter().any(Piece::is_relative) {
         return None;
     }
     let mut figures = Vec::<Figure>::new();
@@ -95,7 +90,7 @@ fn tidied(line: &str) -> Option<String> {
     // A time for each item, or a rate, in brackets after a time says the same again.
     let again = pattern!(r"(\d ?[nuµμm]?s\b[^()]*?)\s*\(\s*\d[0-9.,]* ?\w+(?:/| per )[^()]*\)");
     let line = again.replace_all(&line, "$1");
-    let mut line = pattern!("/ +").replace_all(&line, "/ ").into_owned();
+    let mut line = pattern!("/ +").replace_all(&line, "/ ").replace("milli-seconds", "ms");
     // Python 2 prints its arguments as a tuple.
     if line.starts_with("('") {
         line =
@@ -161,8 +156,13 @@ fn is_result(lead: &str, text: &str, rest: &str, has_unit: bool) -> bool {
         |scale: Scale| scale.is_speed() || pattern!(r"(?i)mem|\bv?ram\b").is_match(clause);
     match amount.scale() {
         Some(scale) => is_measured(scale) && !pattern!(r"^(?:\w|-\d)").is_match(rest),
-        None if !is_ended || !is_brief(clause) => false,
-        None if pattern!(r"(?i)version|(?:cuda|onnx) ?runtime").is_match(clause) => false,
+        // A script sets its timers to zero.
+        None if !is_ended || !is_brief(clause) || text == "0" => false,
+        None if pattern!(r"(?i)version|speed-?up|ratio\b|(?:cuda|onnx) ?runtime")
+            .is_match(clause) =>
+        {
+            false
+        }
         None => match Scale::of(&[clause]) {
             Some(scale) => is_measured(scale),
             // No version has so many decimals.
@@ -175,11 +175,8 @@ fn is_result(lead: &str, text: &str, rest: &str, has_unit: bool) -> bool {
 /// With no mark before a figure, more than two words may be a sentence.
 fn is_brief(lead: &str) -> bool {
     let lead = lead.trim_end_matches(['(', '[', ' ', '\t']);
-    let unmarked = if lead.ends_with(MARKS) {
-        ""
-    } else {
-        lead.rsplit([':', '=', '>', '→']).next().unwrap_or(lead)
-    };
+    let last = lead.rsplit([':', '=', '>', '→']).next().unwrap_or(lead);
+    let unmarked = if lead.ends_with(MARKS) { "" } else { last };
     unmarked.split_whitespace().count() <= 2 && lead.split_whitespace().count() <= 12
 }
 
@@ -204,19 +201,34 @@ fn side(lead: &str) -> Option<Side> {
 }
 
 impl Piece<'_> {
+    /// Whether it ends a range, a list or a number in groups: `3.3 - 3.5 s`, `1 / 2 s`, `12 345 s`.
+    fn is_partial(&self) -> bool {
+        let version = Label::of(self.lead, Place::Line)
+            .filter(|label| label.is_plain() && label.role.is_none());
+        pattern!(r"(?:\d\.\d+ ?(?:-|–|~|to)|/) ?$").is_match(self.lead) && version.is_none()
+            || pattern!(r"[:=] *\d{1,3} \d{3}\b[^:=]*$").is_match(&[self.lead, self.text].concat())
+    }
+
+    fn is_relative(&self) -> bool {
+        pattern!(r"^\W*(?:slower|faster|more|less|longer|to \d)").is_match(self.tail)
+    }
+
     fn words(&self) -> String {
         joined([trimmed(self.lead), trimmed(self.tail)])
     }
 
     fn figure(&self, ending: &str) -> Figure {
-        let is_brief = is_brief(self.lead);
+        let before = side(self.lead);
+        // "With v1.2 it took 3 s" says nothing but its label.
+        let is_label =
+            before.as_ref().is_some_and(|side| side.label.is_plain() && side.name.is_empty());
+        let is_brief = is_brief(self.lead) || is_label && self.tail.is_empty() && ending.is_empty();
         // After a figure, a bare number is no version.
         let after = [self.tail, self.remark].into_iter().map(trimmed).find_map(|title| {
             let label = Label::of(title, Place::Line).filter(Label::is_plain)?;
             Some(Side { title: title.into(), label, name: trimmed(self.lead).into() })
         });
         let is_listed = is_brief && (after.is_some() || trimmed(self.tail).is_empty());
-        let before = side(self.lead);
         // A remark with a fraction or a share is another measurement, and no part of a name.
         let remark = if pattern!(r"\d\.\d|%").is_match(self.remark) { "" } else { self.remark };
         let tail = if before.is_some() { trimmed(self.tail) } else { "" };

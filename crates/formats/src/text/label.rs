@@ -58,7 +58,7 @@ impl Word {
             | "until" | "from" | "not" | "no" | "never" | "but" | "except" | "instead" | "above" | "if" | "or"
             | "that" | "would" | "should" | "isn't" | "wasn't" | "doesn't" | "didn't" | "can't" => Self::Relation,
             "downgrade" | "downgraded" | "downgrading" | "revert" | "reverted" | "reverting" | "removed"
-            | "removing" | "uninstalling" | "replacing" | "leaving" => Self::Removal,
+            | "removing" | "uninstalling" | "replacing" | "leaving" | "rollback" | "rolling" => Self::Removal,
             "version" | "ver" | "branch" | "build" | "release" | "toolkit" | "tag" | "is" => Self::Link,
             "cuda" | "driver" | "l4t" | "jetpack" | "tensorrt" | "cudnn" | "cublas" | "cufft" | "nvrtc" | "nccl"
             | "pytorch" | "tensorflow" | "cupy" | "onnxruntime" | "vllm" | "ollama" | "python" | "julia"
@@ -73,7 +73,7 @@ impl Word {
             | "result" | "results" | "output" | "log" | "logs" | "timing" | "timings" | "numbers" | "benchmark"
             | "benchmarks" | "performance" | "profile" | "commit" | "code" | "change" | "changes"
             | "fix" | "merge" | "upgrade" | "upgrading" | "update" | "updating" | "applying" | "applied"
-            | "merging" | "alpha" | "beta" | "got" | "gives" => Self::Filler,
+            | "merging" | "alpha" | "beta" | "got" | "gives" | "was" | "took" | "takes" => Self::Filler,
             _ if word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit()) && word.contains(char::is_alphabetic) => Self::Filler,
             _ => Self::Other,
         }
@@ -187,10 +187,8 @@ fn version(tokens: &[Token], at: usize, place: Place) -> Option<(String, String)
     let (numbers, has_v) = (&found["numbers"], found.name("v").is_some());
     let parts = numbers.split('.').count();
     let near = tokens[..at].iter().rev().take_while(|one| one.is_aside == tokens[at].is_aside);
-    let is_linked = near
-        .clone()
-        .next()
-        .is_some_and(|one| one.text != "is" && Word::of(&one.text) == Word::Link);
+    let last = near.clone().next().map(|one| one.text.as_str());
+    let is_linked = last.is_some_and(|word| word != "is" && Word::of(word) == Word::Link);
     let before = near.map(|one| one.text.as_str()).find(|word| Word::of(word) != Word::Link);
     let before = before.filter(|word| matches!(Word::of(word), Word::Product | Word::Other));
     let (name, is_named) = match found
@@ -362,7 +360,10 @@ impl Label {
         let by_role = self.role.unwrap_or(Role::Release).cmp(&other.role.unwrap_or(Role::Release));
         let counts = |one: &Self| one.role.is_some() && (one.is_plain() || self.rest == other.rest);
         let is_clear = counts(self) || counts(other) || self.is_dated && other.is_dated;
-        if by_role.is_ne() && self.role.and(other.role).is_some() && is_clear {
+        // "After the downgrade" comes later, and is the older.
+        let undoes =
+            self.rest.iter().chain(&other.rest).any(|word| Word::of(word) == Word::Removal);
+        if by_role.is_ne() && self.role.and(other.role).is_some() && is_clear && !undoes {
             return Some((by_role, Grounds::Words));
         }
         let mut changes = self.changes(other).into_iter();
@@ -507,6 +508,8 @@ mod tests {
             ("layer1.0", "layer1.1"),
             ("worker 10.0.0.1", "worker 10.0.0.2"),
             ("latest", "main"),
+            ("Now", "After downgrading"),
+            ("Before", "After the rollback"),
             ("Optimized for size", "Base model"),
             ("CUDA 12.4", "main"),
             ("pre-process", "post-process"),

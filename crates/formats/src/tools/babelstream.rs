@@ -69,8 +69,10 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
 
 /// Takes the facts from a line about the device, if this is one.
 fn describe(draft: &mut Draft, line: &str) -> Option<()> {
-    if let Some(found) = pattern!(r"^Using \w+ device (.+)").captures(line) {
-        draft.set(fact::GPU, Some(&found[1]));
+    let stated =
+        pattern!(r"^Using \w+ device (?<gpu>.+)|^Implementation:(?<work_implementation>.*)");
+    if stated.is_match(line) {
+        draft.describe(stated, line).ok()?;
     } else if let Some(version) = line.strip_prefix("CUDA Driver:").or(line.strip_prefix("Driver:"))
     {
         // Other programming models print their own driver's version after `Driver:`.
@@ -80,8 +82,6 @@ fn describe(draft: &mut Draft, line: &str) -> Option<()> {
             }
             _ => draft.set(fact::DRIVER, Some(version).filter(|version| version.contains('.'))),
         }
-    } else if let Some(model) = line.strip_prefix("Implementation:") {
-        draft.set(&fact::of_work("implementation").ok()?, Some(model));
     } else {
         // CUDA Device 0: "NVIDIA H200" 132 SMs(9,0) Memory: ... ECC is ON
         let (name, rest) = line.strip_prefix("CUDA Device ")?.split_once('"')?.1.split_once('"')?;

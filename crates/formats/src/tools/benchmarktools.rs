@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use warpwatch_protocol::{Measurement, Outcome};
 
-use super::Tool;
+use super::{Tool, labelled::Statements};
 use crate::{
     draft::{self, Draft, Outputs, Samples, Spread},
-    text::{AMOUNT, Input, Label, Place, Times, Use, capture, quoted, seconds, trailing_label},
+    text::{AMOUNT, Input, Times, Use, capture, quoted, seconds},
 };
 
 pub const TOOL: Tool = Tool {
@@ -115,7 +115,7 @@ fn collect(Node(kind, fields): Node, path: &[String], all: &mut Vec<Measurement>
 
 /// The value is the minimum, as `@btime` prints it. Its name is the expression that was timed.
 fn text(input: &Input) -> Result<Vec<Draft>> {
-    let call = pattern!(r"@(?:btime|benchmark|time)\s+([^#;]*)");
+    let call = pattern!(r"@(?:btime|benchmark|time)\s+(?<subject>[^#;]*[^#;\s])");
     let brief = pattern!(
         r"^(.*?)(\d[0-9.]*) (ns|[uµμm]?s|seconds) \(\d[0-9.]* ?[kMG]? (?:CPU )?allocations?\b"
     );
@@ -128,31 +128,20 @@ fn text(input: &Input) -> Result<Vec<Draft>> {
     let opening = pattern!(r"Trial:|^\s*(?:memory|allocs) estimate:");
     let other =
         pattern!(r"Histogram:|[▁-█]{3}|^\s*(?:(?:mean|maximum) time|Memory estimate|samples):");
-    let mut outputs = Outputs::default();
-    // The count is of the results in a row that have no name of their own.
-    let (mut expression, mut middle, mut unnamed) = (None, None, 0);
+    let (mut outputs, mut statements, mut middle) =
+        (Outputs::default(), Statements::default(), None);
     input.scan(&[" allocation", "Trial:", "minimum time:", "Range (min"], |number, line| {
-        let called = capture(call, line).map(|[text]| text.trim());
-        expression = called.filter(|text| !text.is_empty()).or(expression);
-        if let Some([label, time, unit]) = capture(brief, line).or_else(|| capture(least, line)) {
-            let label = label.trim_matches(|c: char| c.is_whitespace() || "#:=".contains(c));
-            // A label such as "Before:" names a side, and not a benchmark.
-            let side = Some(label)
-                .filter(|label| called.is_none() && Label::of(label, Place::Title).is_some());
-            let label = Some(label).filter(|label| !label.is_empty() && side.is_none());
-            let side = side.or_else(|| trailing_label(line));
-            // One call may be followed by a result for each side.
-            let timed = if side.is_some() { expression } else { expression.take() };
-            // The call may be quoted once for several outputs, while a printed name is in each.
-            let own = if called.is_some() { timed.or(label) } else { label.or(timed) };
-            unnamed = if own.is_none() && side.is_none() { unnamed + 1 } else { 0 };
-            let usual =
-                if unnamed > 1 { format!("benchmark #{unnamed}") } else { "benchmark".into() };
-            input.spend_on(own.unwrap_or_default())?;
-            if let Some(side) = side {
-                outputs.next(number).caption = Some(side.into());
+        if let Some([lead, time, unit]) = capture(brief, line).or_else(|| capture(least, line)) {
+            let mut timed = [draft::timed(draft::UNNAMED, input.seconds(time, unit)?)?];
+            if let Some(side) = statements.name(call, line, lead.len(), &mut timed)? {
+                outputs.next(number).caption = Some(side);
             }
-            outputs.add(number, draft::timed(own.unwrap_or(&usual), input.seconds(time, unit)?)?);
+            let [timed] = timed;
+            input.spend_on(timed.benchmark.as_str())?;
+            outputs.add(number, timed);
+        } else if call.is_match(line) {
+            statements.name(call, line, 0, &mut [])?;
+            return Ok(Use::Foreign);
         } else if let Some([time, unit]) = capture(median, line) {
             middle = Some(input.seconds(time, unit)?);
         } else if let Some(([mean, unit, sigma, its_unit], last)) =
@@ -164,8 +153,8 @@ fn text(input: &Input) -> Result<Vec<Draft>> {
         } else if opening.is_match(line) {
             return Ok(Use::Passed);
         } else if !other.is_match(line) {
-            unnamed = 0;
-            return Ok(if called.is_some() { Use::Foreign } else { outputs.skip(line) });
+            statements.pause();
+            return Ok(outputs.skip(line));
         }
         Ok(Use::Taken)
     })?;

@@ -220,7 +220,7 @@ impl Lines {
                 || separates(whole)
             {
                 outputs.end();
-                statements.count = 0;
+                statements.pause();
             } else if !input.is_logged(number) {
                 gaps.first_line.get_or_insert(number);
                 gaps.has_paragraph |= last_blank + 1 == number;
@@ -290,7 +290,7 @@ fn results(figures: &[Regex], line: &str, input: &Input) -> Result<(usize, Vec<M
 
 /// Names results after the statement that was timed.
 #[derive(Default)]
-struct Statements {
+pub struct Statements {
     subject: Option<String>,
     /// Whether a result has followed the subject.
     is_answered: bool,
@@ -301,8 +301,13 @@ struct Statements {
 }
 
 impl Statements {
+    /// At a line that is neither a statement nor a result.
+    pub fn pause(&mut self) {
+        (self.count, self.is_answered) = (0, true);
+    }
+
     /// Gives the label that stands before the results on their line, if there is one.
-    fn name(
+    pub fn name(
         &mut self,
         pattern: &Regex,
         line: &str,

@@ -93,11 +93,8 @@ fn text(input: &Input) -> Result<Vec<Draft>> {
     let mut reports = Blocks::<Report>::default();
     input.scan(&["GPU(column)"], |number, line| {
         let add_test = |report: &mut Report, name: &str| {
-            report.testcases.push(Test {
-                name: name.into(),
-                status: "no result".into(),
-                ..Test::default()
-            });
+            let test = Test { name: name.into(), status: "no result".into(), ..Test::default() };
+            report.testcases.push(test);
         };
         if let Some([key, value]) = capture(about, line) {
             reports.close_if(|report| !report.testcases.is_empty());

@@ -116,6 +116,7 @@ fn sure_items<'a>(input: &'a Input) -> Result<Vec<Item<'a>>> {
     let places = items.iter().map(|item| (item.name.clone(), place(item))).unique();
     let places = places.counts_by(|(name, _)| name);
     let comes_twice = |item: &Item| places[&item.name] > 1;
+    let on_line = items.iter().counts_by(|item| item.line);
     let is_captioned = |item: &Item| item.title.is_none() && comes_twice(item);
     // A summary such as `9 s -> 7 s` gives way to the longer outputs beside it.
     let titled = items.iter().filter(|item| item.title.is_some()).count();
@@ -124,9 +125,15 @@ fn sure_items<'a>(input: &'a Input) -> Result<Vec<Item<'a>>> {
     if !ordered.is_empty() {
         items.retain(|item| if is_summary { is_captioned(item) } else { item.title.is_some() });
     } else if reach == Reach::Unlabelled && !items.iter().any(comes_twice) {
+        items.retain(|item| item.figure.is_listed && on_line[&item.line] == 1);
         keep_rivals(&mut items);
     } else {
         items.retain(|item| comes_twice(item) || !has_other_words);
+    }
+    for (line, kept) in items.iter().counts_by(|item| item.line) {
+        if kept < on_line[&line] {
+            input.coverage.miss(line, "figures that the other side lacks");
+        }
     }
     Ok(items)
 }
@@ -161,8 +168,6 @@ fn shorten_names(items: &mut [Item]) {
 
 /// Where no name comes twice, the lines of a list may be two ways to do one thing.
 fn keep_rivals(items: &mut Vec<Item>) {
-    let on_line = items.iter().counts_by(|item| item.line);
-    items.retain(|item| item.figure.is_listed && on_line[&item.line] == 1);
     let in_block = items.iter().counts_by(|item| item.above.0);
     items.retain(|item| in_block[&item.above.0] > 1);
     for item in items {

@@ -60,7 +60,8 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
     let mut drafts = Vec::new();
     for layout in LAYOUTS {
         let tables = || Table::all(input.lines(), layout).filter(Table::has_figures);
-        let places = tables().map(|table| (table.header.names, input.label_above(table.line).0));
+        let places =
+            tables().map(|table| (table.header.names.concat(), input.label_above(table.line).0));
         let places = places.unique().counts_by(|(names, _)| names);
         for table in tables() {
             // Each column is tried as a side.
@@ -68,7 +69,8 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
             let grid = Grid::of(&table, input)?;
             // Lines of a log may line up by chance.
             let is_meant = layout == Layout::Markdown && table.is_ruled
-                || table.has_titles() && (takes_any || places.get(&table.header.names) > Some(&1));
+                || table.has_titles()
+                    && (takes_any || places.get(&table.header.names.concat()) > Some(&1));
             let labelled = grid.by_columns().or_else(|| grid.by_rows());
             let sides = labelled.or_else(|| grid.without_labels().filter(|_| is_meant));
             drafts.extend(grid.read(sides.unwrap_or_default())?);
@@ -102,7 +104,7 @@ fn is_ratio(cell: &str) -> bool {
 fn is_derived(name: &str) -> bool {
     pattern!(
         r"(?i)speed ?-?up|slow ?down|ratio\b|delta|improve|[%Δ]",
-        r"|(?:\b|_)(?:diff(?:erence)?|change|regression|gain|std(?:e?dev|ev)?)s?(?:\b|_)"
+        r"|(?:\b|_)(?:diff(?:erence)?|change|regression|gain|saved|saving|std(?:e?dev|ev)?)s?(?:\b|_)"
     )
     .is_match(name)
 }

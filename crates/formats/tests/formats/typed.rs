@@ -29,6 +29,7 @@ fn the_words_of_a_line_name_its_figures() {
         ("drop=0.25: N s\ndrop=0.75: 9 s", "drop=0.25"),
         ("size: 4 MB, time: N s\nsize: 8 MB, time: 9 s", "size: 4 MB, time"),
         ("fill :  N s  +/-N4.630 (min: 0.5) s", "fill"),
+        ("a.jpg: Found in N000.0 milli-seconds.", "a.jpg: Found in"),
         ("Filling\nreal N.0", "real"),
         ("fill: 100%|###| 8/8 [00:04<00:00, N.00it/s]", "fill 8 steps"),
         ("size  time (s)\n64    N.0", "64 time (s)"),
@@ -49,11 +50,16 @@ fn what_is_no_single_result_is_not_read() {
         "fill: 0.5 - N.0 s",
         "CUDA runtime version: 1N.4",
         "buffer: N MB",
+        "fill: 12 N45 ms",
+        "speedup over time: N.5",
         "fill is N s slower than stir",
     ] {
         assert!(split(&both(output), None).is_err(), "{output}");
     }
     assert!(split("v1.2: 3 s\nv1.3: 2 s slower", None).is_err());
+    assert!(split("Before:\n3.3 - 3.5 it/s\nAfter:\n1.2 - 1.7 it/s", None).is_err());
+    let partly = split(&both("fill: N s, N rows in 7 s"), None).unwrap();
+    assert!(partly.has_unread && partly.notes[1].contains("the other side lacks"), "{partly:?}");
     assert_eq!(runs("drop=0.25: 1 s\ndrop=0.75: 9 s")[0].measurements.len(), 2);
 }
 
@@ -62,6 +68,9 @@ fn what_is_no_single_result_is_not_read() {
 fn the_sides_may_share_a_line_or_a_table() {
     for (text, name) in [
         ("fill: after 2 s, before 1 s\nstir: after 7 s, before 9 s", "fill"),
+        ("Driver 535.54 - 1 fps\nDriver 545.29 - 2 fps", "benchmark"),
+        ("Version 1.2 took 1 second.\nWith version 1.3 it takes 2 seconds.", "benchmark"),
+        ("main: 0.001 kH/s\nPR: 2 H/s", "benchmark"),
         ("q1: Previous (1 s) vs Current (2 s) Diff 1", "q1"),
         ("- fill: 1 s -> 2000 ms (+100%)", "fill"),
         ("9 s -> 7 s\nOld:\nfill: 1 s\nstir: 1 s\nNew:\nfill: 2 s\nstir: 1 s", "fill"),

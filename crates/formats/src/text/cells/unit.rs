@@ -21,6 +21,8 @@ pub fn known(symbol: &str) -> Option<Conversion> {
         None
     } else if !matches!(conversion.unit, Unit::Other(_)) {
         Some(conversion)
+    } else if pattern!(r"^[kMGT](?:H|tok\w*|[Pp]ix\w*|[Ee]lem\w*)/s$").is_match(symbol) {
+        Some(Conversion::of(&format!("{}/s", &symbol[..1])))
     } else if pattern!(r"^(?:[a-z]+/(?:s|sec|second)(?:/gpu)?|qps|tps|ips|rps)$").is_match(&lower) {
         Some(Conversion::of("1/s"))
     } else {
