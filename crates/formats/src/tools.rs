@@ -27,7 +27,21 @@ mod vllm;
 
 use anyhow::Result;
 
-use crate::{draft::Draft, text::Input};
+// What the readers are written with.
+use crate::{
+    draft::{
+        self, Blocks, Draft, Outputs, Samples, Spread, executions,
+        failure::{fail_timed, spoil},
+        profile::{self, Profile, Row, duration, gpu_layer, is_cuda_call},
+    },
+    text::{
+        AMOUNT, ANY, Amount, COLUMNS, Delimiter, FENCE, Figure, Header, Input, Label, Layout, Line,
+        Numbers, Place, Reach, Scale, TOTALS, Table, Times, Use, begins_process, capture, figures,
+        first_word, has_timing, interrupts, is_command, is_rule, is_sum, joined, leading_label,
+        looks_like_data, names_total, number, quoted, seconds, separates, starts_with_digit, table,
+        trailing_label, uncommented, unit, whole,
+    },
+};
 
 pub use typed_table::COLUMN;
 

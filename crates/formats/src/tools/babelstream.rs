@@ -3,10 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use warpwatch_protocol::{Conversion, Estimate, Layer, Measurement, Outcome, Unit, fact};
 
-use super::Tool;
-use crate::{
-    draft::{self, Blocks, Draft},
-    text::{ANY, Header, Input, Line, Use, capture, number, quoted, whole},
+use super::{
+    ANY, Blocks, Draft, Header, Input, Line, Tool, Use, capture, draft, number, quoted, whole,
 };
 
 pub const TOOL: Tool = Tool {

@@ -3,11 +3,7 @@
 use anyhow::Result;
 use warpwatch_protocol::{Layer, Measurement, fact};
 
-use super::Tool;
-use crate::{
-    draft::{self, Draft, Outputs},
-    text::{Input, Use, capture},
-};
+use super::{Draft, Input, Outputs, Tool, Use, capture, draft};
 
 pub const TOOL: Tool = Tool {
     name: "bandwidthTest",

@@ -7,10 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use warpwatch_protocol::{Measurement, Outcome};
 
-use super::{Tool, labelled::Statements};
-use crate::{
-    draft::{self, Draft, Outputs, Samples, Spread},
-    text::{AMOUNT, Input, Times, Use, capture, quoted, seconds},
+use super::{
+    AMOUNT, Draft, Input, Outputs, Samples, Spread, Times, Tool, Use, capture, draft,
+    labelled::Statements, quoted, seconds,
 };
 
 pub const TOOL: Tool = Tool {

@@ -3,13 +3,9 @@
 use anyhow::Result;
 use warpwatch_protocol::Layer;
 
-use super::Tool;
-use crate::{
-    draft::{
-        Blocks, Draft,
-        profile::{self, Profile, Row, duration, gpu_layer, is_cuda_call},
-    },
-    text::{Delimiter, Header, Input, Layout, Use, interrupts, starts_with_digit, whole},
+use super::{
+    Blocks, Delimiter, Draft, Header, Input, Layout, Profile, Row, Tool, Use, duration, gpu_layer,
+    interrupts, is_cuda_call, profile, starts_with_digit, whole,
 };
 
 pub const TOOL: Tool = Tool {

@@ -7,13 +7,10 @@ use regex::RegexSet;
 use warpwatch_protocol::crash::{Part, Sign};
 
 use super::{
-    Tool, babelstream, bandwidth_test,
+    ANY, Draft, Input, Tool, babelstream, bandwidth_test, begins_process,
     labelled::{GPU_BURN, OLLAMA, ONNX_RUNTIME},
-    llama_bench, llama_timings, nccl_tests, nsight_compute, nvprof, trtexec, vllm,
-};
-use crate::{
-    draft::{Draft, failure::spoil},
-    text::{ANY, Input, begins_process, looks_like_data, uncommented},
+    llama_bench, llama_timings, looks_like_data, nccl_tests, nsight_compute, nvprof, spoil,
+    trtexec, uncommented, vllm,
 };
 
 /// Reads nothing, so that a log in which every process crashed still gives its failures.

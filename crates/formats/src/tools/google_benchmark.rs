@@ -8,10 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use warpwatch_protocol::{Better, FactName, Measurement, Outcome, Unit, fact};
 
-use super::Tool;
-use crate::{
-    draft::{self, Blocks, Draft, Samples, Spread},
-    text::{AMOUNT, ANY, Header, Input, Times, Use, capture, quoted, seconds, separates},
+use super::{
+    AMOUNT, ANY, Blocks, Draft, Header, Input, Samples, Spread, Times, Tool, Use, capture, draft,
+    quoted, seconds, separates,
 };
 
 pub const TOOL: Tool = Tool {

@@ -6,10 +6,9 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use warpwatch_protocol::{Measurement, Outcome};
 
-use super::Tool;
-use crate::{
-    draft::{self, Draft, Outputs, Samples, Spread, executions, failure::fail_timed},
-    text::{AMOUNT, Header, Input, Layout, Use, capture, starts_with_digit, table},
+use super::{
+    AMOUNT, Draft, Header, Input, Layout, Outputs, Samples, Spread, Tool, Use, capture, draft,
+    executions, fail_timed, starts_with_digit, table,
 };
 
 pub const TOOL: Tool = Tool {

@@ -5,13 +5,9 @@ use itertools::Itertools;
 use regex::{Regex, RegexSet};
 use warpwatch_protocol::{Layer, Measurement};
 
-use super::{Tool, failures::is_crash};
-use crate::{
-    draft::{self, Draft, Outputs},
-    text::{
-        Amount, Delimiter, Input, Label, Numbers, Place, Use, leading_label, separates,
-        trailing_label, uncommented,
-    },
+use super::{
+    Amount, Delimiter, Draft, Input, Label, Numbers, Outputs, Place, Tool, Use, draft,
+    failures::is_crash, leading_label, separates, trailing_label, uncommented,
 };
 
 const FOLLOWING: &str = "counts, and figures that follow from those that were read";

@@ -6,10 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use warpwatch_protocol::{Layer, Measurement, Unit, fact};
 
-use super::Tool;
-use crate::{
-    draft::{self, Blocks, Draft, Samples, Spread},
-    text::{COLUMNS, Header, Input, Layout, Line, Use, capture, separates},
+use super::{
+    Blocks, COLUMNS, Draft, Header, Input, Layout, Line, Samples, Spread, Tool, Use, capture,
+    draft, separates,
 };
 
 pub const TOOL: Tool = Tool {

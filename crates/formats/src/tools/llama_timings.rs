@@ -3,11 +3,7 @@
 use anyhow::Result;
 use warpwatch_protocol::{Layer, fact};
 
-use super::{Tool, llama_bench};
-use crate::{
-    draft::{self, Draft, Outputs},
-    text::{Input, Use, capture, leading_label},
-};
+use super::{Draft, Input, Outputs, Tool, Use, capture, draft, leading_label, llama_bench};
 
 pub const TOOL: Tool = Tool {
     name: "llama.cpp",

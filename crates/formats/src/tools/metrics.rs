@@ -3,11 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use warpwatch_protocol::{Conversion, Sample, Unit, summary::summarise};
 
-use super::{Tool, failures::is_crash};
-use crate::{
-    draft::{self, Draft, Outputs},
-    text::{ANY, Input, Scale},
-};
+use super::{ANY, Draft, Input, Outputs, Scale, Tool, draft, failures::is_crash};
 
 pub const TOOL: Tool = Tool { name: "your metrics", read: &[read], signs: ANY, ..Tool::PLAIN };
 

@@ -4,11 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use warpwatch_protocol::{Layer, Measurement, fact};
 
-use super::Tool;
-use crate::{
-    draft::{self, Draft, Outputs},
-    text::{Input, Use, capture},
-};
+use super::{Draft, Input, Outputs, Tool, Use, capture, draft};
 
 pub const TOOL: Tool = Tool {
     name: "nccl-tests",

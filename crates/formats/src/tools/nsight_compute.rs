@@ -5,13 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Context, Result};
 use warpwatch_protocol::{Layer, fact};
 
-use super::Tool;
-use crate::{
-    draft::{
-        Blocks, Draft,
-        profile::{self, Profile, Row},
-    },
-    text::{Header, Input, Numbers, Use, capture, interrupts, seconds, whole},
+use super::{
+    Blocks, Draft, Header, Input, Numbers, Profile, Row, Tool, Use, capture, interrupts, profile,
+    seconds, whole,
 };
 
 pub const TOOL: Tool = Tool {

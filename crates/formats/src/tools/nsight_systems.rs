@@ -5,15 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Context, Result};
 use warpwatch_protocol::Layer;
 
-use super::Tool;
-use crate::{
-    draft::{
-        Blocks, Draft, Spread,
-        profile::{Profile, Row, duration, gpu_layer, is_cuda_call},
-    },
-    text::{
-        ANY, Header, Input, Layout, Line, Use, first_word, interrupts, starts_with_digit, whole,
-    },
+use super::{
+    ANY, Blocks, Draft, Header, Input, Layout, Line, Profile, Row, Spread, Tool, Use, duration,
+    first_word, gpu_layer, interrupts, is_cuda_call, starts_with_digit, whole,
 };
 
 pub const TOOL: Tool = Tool {

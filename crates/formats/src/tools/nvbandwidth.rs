@@ -4,10 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use warpwatch_protocol::{Conversion, Layer, Measurement, Outcome, Unit, fact};
 
-use super::Tool;
-use crate::{
-    draft::{self, Blocks, Draft},
-    text::{Input, Use, capture, quoted, separates, starts_with_digit},
+use super::{
+    Blocks, Draft, Input, Tool, Use, capture, draft, quoted, separates, starts_with_digit,
 };
 
 pub const TOOL: Tool = Tool {

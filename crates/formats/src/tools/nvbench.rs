@@ -11,10 +11,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use warpwatch_protocol::{Estimate, Measurement, Outcome, Quartiles, Unit, fact};
 
-use super::Tool;
-use crate::{
-    draft::{self, Blocks, Draft, Spread, profile::duration},
-    text::{Header, Input, Layout, Line, capture, is_rule, quoted, separates, table},
+use super::{
+    Blocks, Draft, Header, Input, Layout, Line, Spread, Tool, capture, draft, duration, is_rule,
+    quoted, separates, table,
 };
 
 pub const TOOL: Tool = Tool {

@@ -3,13 +3,9 @@
 use anyhow::{Result, ensure};
 use warpwatch_protocol::{Layer, fact};
 
-use super::Tool;
-use crate::{
-    draft::{
-        Blocks, Draft, Spread,
-        profile::{self, Profile, Row, duration, gpu_layer, is_cuda_call},
-    },
-    text::{ANY, Delimiter, Header, Input, Line, Use, capture, interrupts, looks_like_data, whole},
+use super::{
+    ANY, Blocks, Delimiter, Draft, Header, Input, Line, Profile, Row, Spread, Tool, Use, capture,
+    duration, gpu_layer, interrupts, is_cuda_call, looks_like_data, profile, whole,
 };
 
 pub const TOOL: Tool = Tool {

@@ -8,10 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use warpwatch_protocol::{Estimate, Measurement, Outcome, Quartiles, fact};
 
-use super::Tool;
-use crate::{
-    draft::{self, Blocks, Draft, Spread},
-    text::{Input, Use, capture, separates, starts_with_digit},
+use super::{
+    Blocks, Draft, Input, Spread, Tool, Use, capture, draft, separates, starts_with_digit,
 };
 
 pub const TOOL: Tool = Tool {

@@ -8,13 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use warpwatch_protocol::{Layer, fact};
 
-use super::Tool;
-use crate::{
-    draft::{
-        self, Blocks, Draft,
-        profile::{self, Profile, Row, duration, gpu_layer, is_cuda_call},
-    },
-    text::{Delimiter, Input, Use, capture, interrupts, seconds, whole},
+use super::{
+    Blocks, Delimiter, Draft, Input, Profile, Row, Tool, Use, capture, draft, duration, gpu_layer,
+    interrupts, is_cuda_call, profile, seconds, whole,
 };
 
 pub const TOOL: Tool = Tool {

@@ -3,10 +3,9 @@
 use anyhow::Result;
 use warpwatch_protocol::Measurement;
 
-use super::{Tool, typed_table::titled};
-use crate::{
-    draft::{self, Draft, Outputs},
-    text::{AMOUNT, COLUMNS, Input, Label, Layout, Place, Use, capture, first_word},
+use super::{
+    AMOUNT, COLUMNS, Draft, Input, Label, Layout, Outputs, Place, Tool, Use, capture, draft,
+    first_word, typed_table::titled,
 };
 
 pub const TOOL: Tool = Tool {

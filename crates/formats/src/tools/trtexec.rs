@@ -8,13 +8,9 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use warpwatch_protocol::{Layer, Library, Measurement, Unit, fact};
 
-use super::Tool;
-use crate::{
-    draft::{
-        self, Blocks, Draft, Samples, Spread,
-        profile::{Profile, Row},
-    },
-    text::{ANY, Input, Use, capture, leading_label, seconds, separates},
+use super::{
+    ANY, Blocks, Draft, Input, Profile, Row, Samples, Spread, Tool, Use, capture, draft,
+    leading_label, seconds, separates,
 };
 
 pub const TOOL: Tool = Tool {

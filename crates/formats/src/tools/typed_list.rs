@@ -8,13 +8,9 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::{Tool, typed_table::titled};
-use crate::{
-    draft::{Draft, Outputs},
-    text::{
-        Amount, Delimiter, FENCE, Figure, Input, Numbers, Reach, Scale, capture, figures,
-        has_timing, is_command, joined, leading_label, separates,
-    },
+use super::{
+    Amount, Delimiter, Draft, FENCE, Figure, Input, Numbers, Outputs, Reach, Scale, Tool, capture,
+    figures, has_timing, is_command, joined, leading_label, separates, typed_table::titled,
 };
 
 pub const TOOL: Tool = Tool { name: "a typed list", read: &[read], ..Tool::PLAIN };

@@ -7,13 +7,9 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use warpwatch_protocol::{Conversion, FactName, Measurement};
 
-use super::Tool;
-use crate::{
-    draft::{self, Draft},
-    text::{
-        Amount, COLUMNS, Delimiter, Input, Label, Layout, Numbers, Place, Reach, Scale, TOTALS,
-        Table, is_sum, joined, names_total, unit,
-    },
+use super::{
+    Amount, COLUMNS, Delimiter, Draft, Input, Label, Layout, Numbers, Place, Reach, Scale, TOTALS,
+    Table, Tool, draft, is_sum, joined, names_total, unit,
 };
 
 pub const TOOL: Tool = Tool { name: "a typed table", read: &[read], ..Tool::PLAIN };

@@ -7,10 +7,10 @@ use serde_json::Value;
 use warpwatch_protocol::{Layer, fact};
 
 use super::{
-    Tool,
+    Draft, Tool, draft,
     labelled::{Lines, Repeats},
+    spoil,
 };
-use crate::draft::{self, Draft, failure::spoil};
 
 pub const TOOL: Tool = Tool {
     name: "vLLM's benchmark",

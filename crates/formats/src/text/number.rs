@@ -2,11 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::quoted;
-use crate::{
-    DecimalMark::{self, Comma, Point},
-    text::Delimiter,
-};
+use super::{Delimiter, quoted};
+use crate::DecimalMark::{self, Comma, Point};
 
 /// How the numbers of one file are read.
 #[derive(Clone, Copy)]
