@@ -172,3 +172,13 @@ fn each_execution_under_hyperfine_is_a_run() {
     assert_eq!(row(&report, "job")["runs"], json!([10, 10]));
     assert!(report["diagnosis"].as_str().unwrap().contains("not interleaved"));
 }
+
+#[test]
+fn a_missing_unit_can_be_given() {
+    let folder = Folder::new();
+    folder.write("paste", "| model | before | after |\n|--|--|--|\n| pond | 40 | 30 |\n");
+    folder.run(&["diff", "paste"]).exits(2).says("--unit");
+    let report = folder.run(&["diff", "paste", "--unit", "tok/s", "--json"]).exits(3).report();
+    assert_near(&row(&report, "pond")["change"], -0.25);
+    assert_eq!(row(&report, "pond")["better"], "higher");
+}

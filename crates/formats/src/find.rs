@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use warpwatch_protocol::Run;
 
 use crate::{
-    Contents, Options, Stream,
+    Contents, Options, Stream, check_size,
     draft::{Draft, failure},
     finisher,
     own::{Runs, csv, json_lines},
@@ -16,7 +16,7 @@ use crate::{
     tools::{TOOLS, TYPED, Tool, failures, metrics, typed_list},
 };
 
-const TYPED_LAYOUT: &str = "Figures that you type need a side and a unit, or --unit, as in \"CUDA 12.4: 14 ms\" or:\n\
+const TYPED_LAYOUT: &str = "Figures that you type need a side and a unit (or diff --unit), as in \"CUDA 12.4: 14 ms\" or:\n\
     | Benchmark | CUDA 11.8 | CUDA 12.4 |\n|---|---|---|\n| detect | 12 ms | 14 ms |";
 
 /// What one process printed, or one column of a table: a run for each GPU.
@@ -56,10 +56,13 @@ pub enum Found<'a> {
 impl Paste {
     /// Refuses a text whose runs would take memory out of line with its size.
     pub fn read(bytes: &[u8], options: &Options, reach: Reach) -> Result<Self> {
-        let (text, room) = (Text::copied(bytes)?, Room::of_runs(bytes.len()));
+        check_size(bytes.len() as u64)?;
+        let text = Text::new(bytes.to_vec())?;
         let mut paste = match find(&text, options, reach)? {
             Found::Other(paste) => paste,
             Found::Own(Stream { format, runs, notes: sentences }) => {
+                // The runs are all that is held of these, so they get twice the room.
+                let room = Room::of_text(2 * bytes.len());
                 let (mut outputs, plain) = (Vec::new(), Output::default());
                 for run in runs {
                     let mut run = run?;

@@ -36,10 +36,10 @@ use crate::{
     },
     text::{
         AMOUNT, ANY, Amount, COLUMNS, Delimiter, FENCE, Figure, Header, Input, Label, Layout, Line,
-        Numbers, Place, Reach, Scale, TOTALS, Table, Times, Use, begins_process, capture, figures,
-        first_word, has_timing, interrupts, is_command, is_rule, is_sum, joined, leading_label,
-        looks_like_data, names_total, number, quoted, seconds, separates, starts_with_digit, table,
-        trailing_label, uncommented, unit, whole,
+        Numbers, Place, Reach, Scale, Table, Times, Use, begins_process, capture, figures,
+        first_word, has_timing, interrupts, is_command, is_rule, joined, leading_label,
+        looks_like_data, number, quoted, seconds, separates, starts_with_digit, trailing_label,
+        uncommented, unit, whole,
     },
 };
 

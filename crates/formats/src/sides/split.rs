@@ -18,7 +18,7 @@ use crate::{
     Contents, Options,
     draft::benchmark_name,
     find::{Output, Paste},
-    text::{Grounds, RELEASE, Reach, joined},
+    text::{Grounds, RELEASE, Reach},
     tools::COLUMN,
 };
 
@@ -56,20 +56,16 @@ pub fn sides(bytes: &[u8], options: &Options) -> Result<BeforeAndAfter> {
 pub fn side(bytes: &[u8], options: &Options) -> Result<Contents> {
     let paste = Paste::read(bytes, options, Reach::Labelled)?;
     let mut firsts = HashMap::new();
-    for output in &paste.outputs {
-        let Some(origin) = output.origin else { break };
-        let subjects = output.runs.iter().flat_map(|run| {
-            run.measurements
-                .iter()
-                .map(|each| (&run.device, run.facts.get(fact::GPU), &each.benchmark))
-        });
-        let earlier =
-            subjects.map(|subject| *firsts.entry(subject).or_insert((output, origin.line)));
-        for (first, line) in earlier.unique_by(|(first, _)| std::ptr::from_ref(*first)) {
+    for (at, output) in paste.outputs.iter().enumerate().filter(|(_, one)| one.origin.is_some()) {
+        let gpu = output.runs[0].facts.get(fact::GPU);
+        let subjects =
+            output.measurements().map(|each| (&output.runs[0].device, gpu, &each.benchmark));
+        for first in subjects.map(|subject| *firsts.entry(subject).or_insert(at)).unique() {
+            let [one, other] =
+                [first, at].map(|at| paste.outputs[at].origin.map_or(0, |origin| origin.line));
             ensure!(
-                first.order(output).is_none(),
-                "the results at lines {line} and {} are of two sides or versions; compare this file by itself, or remove one",
-                origin.line
+                paste.outputs[first].order(output).is_none(),
+                "the results at lines {one} and {other} are of two sides or versions; compare this file by itself, or remove one"
             );
         }
     }
@@ -92,7 +88,7 @@ fn of(paste: Paste, options: &Options) -> Result<BeforeAndAfter> {
     ensure!(
         outputs.len() > 1,
         "this was read as {format}, but its labels and versions show only one side; put \
-             \"Before:\" and \"After:\" above the two, or give them apart"
+         \"Before:\" and \"After:\" above the two, or give them apart"
     );
     let split = match &options.choice {
         Some(choice) => {
@@ -209,10 +205,7 @@ fn split_each(sets: Vec<Vec<usize>>, outputs: &[Output]) -> Result<Split, Doubt>
         match &grouped(&set, |at| outputs[at].side())[..] {
             [_] => {}
             [one, other] => split.add(one, other, outputs)?,
-            many => {
-                let doubt = format!("the text has {} sides, and two are compared", many.len());
-                split.add_cases(&set, outputs).ok_or(doubt)?;
-            }
+            many => return Err(format!("the text has {} sides, and two are compared", many.len())),
         }
     }
     split.base.sort_unstable();
@@ -227,32 +220,14 @@ impl Split {
     /// Typed columns from several tables are no repeats, so they are paired in their order.
     fn chosen(base: Vec<usize>, head: Vec<usize>, outputs: &[Output]) -> Self {
         let mut split = Self::default();
-        let is_column = |&at: &usize| outputs[at].runs[0].facts.contains_key(COLUMN);
-        if base.len() == head.len()
-            && base.iter().all(is_column)
-            && has_repeats(base.iter().map(|&at| &outputs[at]))
-        {
+        let olds = base.iter().map(|&at| &outputs[at]);
+        let are_columns = olds.clone().all(|output| output.runs[0].facts.contains_key(COLUMN));
+        if base.len() == head.len() && are_columns && has_repeats(olds) {
             for (number, (&old, &new)) in (1..).zip(base.iter().zip(&head)) {
                 split.add_section(number, &[old, new], &outputs[old].caption.topic);
             }
         }
         Self { base, head, ..split }
-    }
-
-    /// "Before (small)", "After (small)", "Before (large)" and "After (large)" are two sides of two cases.
-    fn add_cases(&mut self, set: &[usize], outputs: &[Output]) -> Option<()> {
-        let case = |at: usize| {
-            let label = outputs[at].label();
-            joined([label.gpu.as_deref().unwrap_or_default(), &label.measure()])
-        };
-        for (number, places) in (1..).zip(grouped(set, case)) {
-            let [one, other] = &grouped(&places, |at| outputs[at].side())[..] else { return None };
-            let sections = self.sections.len();
-            self.add(one, other, outputs).ok()?;
-            (self.sections.len() == sections).then_some(())?;
-            self.add_section(number, &places, &case(places[0]));
-        }
-        Some(())
     }
 
     fn add_section(&mut self, number: usize, places: &[usize], topic: &str) {

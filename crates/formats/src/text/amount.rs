@@ -69,11 +69,6 @@ impl<'a> Amount<'a> {
         own.unit == others.unit && (own.unit != Unit::PerSecond || is_one_item)
     }
 
-    /// As `ms/step` is, and `s` is not.
-    pub fn is_per_item(&self) -> bool {
-        self.symbol.contains(['/', ' '])
-    }
-
     pub fn read(&self, name: &str, scale: Scale, numbers: Numbers) -> Result<Measurement> {
         let (conversion, better) = match scale {
             Scale::Unit(conversion) => (conversion, None),

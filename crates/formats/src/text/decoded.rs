@@ -31,11 +31,6 @@ impl Text {
         Ok(Self { whole, mended: OnceLock::new() })
     }
 
-    pub(crate) fn copied(bytes: &[u8]) -> Result<Self> {
-        crate::check_size(bytes.len() as u64)?;
-        Self::new(bytes.to_vec())
-    }
-
     pub(crate) fn whole(&self) -> &str {
         &self.whole
     }

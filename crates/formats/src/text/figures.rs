@@ -56,7 +56,9 @@ pub fn figures(line: &str, has_unit: bool) -> Option<Vec<Figure>> {
             let is_list = piece.joint.contains(',') && (pieces.len() > 2 || first.side.is_some());
             if !words.is_empty() || figure.side.is_some() {
                 figure.follow(&words, first, previous);
-            } else if !amount.is_like(&earlier) || amount.is_per_item() != earlier.is_per_item() {
+            } else if !amount.is_like(&earlier)
+                || amount.symbol.contains(['/', ' ']) && amount.symbol != earlier.symbol
+            {
                 figure.follow(amount.symbol, first, previous);
             } else if is_list {
                 figure = Figure { text: figure.text, ..previous.clone() };

@@ -25,11 +25,6 @@ impl Room {
         Self { limit: BYTES_FOR_ANY_TEXT + BYTES_FOR_EACH_BYTE * bytes, spent: Cell::new(0) }
     }
 
-    /// For the runs of warpwatch's own formats, which are all that is held of them.
-    pub fn of_runs(bytes: usize) -> Self {
-        Self::of_text(2 * bytes)
-    }
-
     pub fn count(&self, bytes: usize) {
         self.spent.set(self.spent.get().saturating_add(bytes));
     }

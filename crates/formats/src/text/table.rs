@@ -181,28 +181,10 @@ impl<'a> Table<'a> {
         self.rows().any(|(_, cells)| cells.iter().any(|cell| Amount::of(cell).is_some()))
     }
 
-    /// Whether its first line has only words, as a header has.
-    pub fn has_titles(&self) -> bool {
-        !self.header.names.iter().any(|name| starts_with_digit(name) || has_timing(name))
-    }
-
     /// The cells of each row, with the number of its line.
     pub fn rows(&self) -> impl Iterator<Item = (usize, Vec<String>)> + Clone {
         self.rows.iter().map(|&(number, line)| (number, self.header.layout.split(line)))
     }
-}
-
-pub const TOTALS: &str = "totals of other rows";
-
-pub fn names_total(cell: &str) -> bool {
-    pattern!(r"(?i)^(?:(?:grand )?total|sum):?$").is_match(cell)
-}
-
-/// Whether a figure is the sum of others, as far as their rounding shows.
-pub fn is_sum(figure: f64, parts: impl Iterator<Item = f64>) -> bool {
-    const ROUNDING: f64 = 0.02;
-    let sum: f64 = parts.sum();
-    (figure - sum).abs() < ROUNDING * sum
 }
 
 /// Whether this is the line under a header, or a border.

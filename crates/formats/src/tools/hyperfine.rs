@@ -8,7 +8,7 @@ use warpwatch_protocol::{Measurement, Outcome};
 
 use super::{
     AMOUNT, Draft, Header, Input, Layout, Outputs, Samples, Spread, Tool, Use, capture, draft,
-    executions, fail_timed, starts_with_digit, table,
+    executions, fail_timed, starts_with_digit,
 };
 
 pub const TOOL: Tool = Tool {
@@ -129,11 +129,11 @@ fn tables(input: &Input) -> Result<Vec<Draft>> {
             header.layout == Layout::Markdown || line.matches('"').count() % 2 == 0,
             "the command spans lines; name it with -n, or use --export-json"
         );
-        // A person may have named a command so, but then each of its cells is its own.
-        if table::names_total(cell("command"))
-            && (deviation.is_empty() || is_sum(mean, outputs.current(number), input))
+        // A person may have named a command so, but then it has a deviation.
+        if deviation.is_empty()
+            && pattern!(r"(?i)^(?:(?:grand )?total|sum):?$").is_match(cell("command"))
         {
-            return Ok(Use::LeftOut(table::TOTALS));
+            return Ok(Use::LeftOut("totals of other rows"));
         }
         header.check_width(&cells)?;
         let size = draft::size(header.names.iter().zip(&cells).filter_map(|(name, value)| {
@@ -146,9 +146,4 @@ fn tables(input: &Input) -> Result<Vec<Draft>> {
         Ok(Use::Taken)
     })?;
     Ok(outputs.finish())
-}
-
-fn is_sum(seconds: &str, above: &Draft, input: &Input) -> bool {
-    let means = above.measurements.iter().filter_map(Measurement::estimate);
-    input.number(seconds).is_ok_and(|seconds| table::is_sum(seconds, means.map(|mean| mean.value)))
 }

@@ -12,8 +12,8 @@ use serde_json::Value;
 use warpwatch_protocol::{Estimate, Measurement, Outcome, Quartiles, Unit, fact};
 
 use super::{
-    Blocks, Draft, Header, Input, Layout, Line, Spread, Tool, capture, draft, duration, is_rule,
-    quoted, separates, table,
+    Blocks, COLUMNS, Draft, Header, Input, Layout, Line, Spread, Tool, capture, draft, duration,
+    is_rule, quoted, separates,
 };
 
 pub const TOOL: Tool = Tool {
@@ -174,7 +174,7 @@ impl State {
 }
 
 /// The columns of times: each one's name, the end of its benchmark's name, and its side in a comparison.
-const COLUMNS: [(&str, &str, Option<&str>); 8] = [
+const TIMES: [(&str, &str, Option<&str>); 8] = [
     ("GPU Time", "", None),
     ("Batch GPU", " (batch)", None),
     ("Ref Time", "", Some("Ref")),
@@ -203,7 +203,7 @@ fn header(line: &str) -> Option<Header> {
     let has = |name| header.names.iter().any(|own| own.starts_with(name));
     let is_timed = line.contains("Noise") && line.contains(" Time") && header.names.len() > 2;
     let is_compared = has("Ref") && has("Cmp") && has("Change") && has("Status");
-    (header.names.len() <= 2 * table::COLUMNS && (csv.is_some() || is_timed || is_compared))
+    (header.names.len() <= 2 * COLUMNS && (csv.is_some() || is_timed || is_compared))
         .then_some(header)
 }
 
@@ -373,7 +373,7 @@ impl Table {
         }
         let on_cpu = self.cell(cells, "GPU Time").is_none().then_some(("CPU Time", "", None));
         let mut measurements = Vec::new();
-        for (column, suffix, side) in COLUMNS.into_iter().chain(on_cpu) {
+        for (column, suffix, side) in TIMES.into_iter().chain(on_cpu) {
             let Some(cell) = self.cell(cells, column).filter(|&cell| cell != "n/a") else {
                 continue;
             };

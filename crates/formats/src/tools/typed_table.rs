@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use warpwatch_protocol::{Conversion, FactName, Measurement};
+use warpwatch_protocol::{FactName, Measurement};
 
 use super::{
-    Amount, COLUMNS, Delimiter, Draft, Input, Label, Layout, Numbers, Place, Reach, Scale, TOTALS,
-    Table, Tool, draft, is_sum, joined, names_total, unit,
+    Amount, COLUMNS, Delimiter, Draft, Input, Label, Layout, Numbers, Place, Reach, Scale, Table,
+    Tool, draft, has_timing, joined, starts_with_digit, unit,
 };
 
 pub const TOOL: Tool = Tool { name: "a typed table", read: &[read], ..Tool::PLAIN };
@@ -64,9 +64,10 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
             input.spend_on_outputs(table.header.names.len())?;
             let grid = Grid::of(&table, input)?;
             // Lines of a log may line up by chance.
+            let is_figure = |name: &String| starts_with_digit(name) || has_timing(name);
+            let has_titles = !table.header.names.iter().any(is_figure);
             let is_meant = layout == Layout::Markdown && table.is_ruled
-                || table.has_titles()
-                    && (takes_any || places.get(&table.header.names.concat()) > Some(&1));
+                || has_titles && (takes_any || places.get(&table.header.names.concat()) > Some(&1));
             let labelled = grid.by_columns().or_else(|| grid.by_rows());
             let sides = labelled.or_else(|| grid.without_labels().filter(|_| is_meant));
             drafts.extend(grid.read(sides.unwrap_or_default())?);
@@ -152,29 +153,7 @@ impl<'a> Grid<'a> {
             input.check_room(rows.len() * names.len())?;
             rows.push((number, cells));
         }
-        let mut grid = Self { table, input, names, rows };
-        if grid.ends_in_total()
-            && let Some((number, _)) = grid.rows.pop()
-        {
-            input.coverage.leave_out(number, TOTALS);
-        }
-        Ok(grid)
-    }
-
-    /// A total that is not the sum of the rows above it was measured by itself, and is a result.
-    fn ends_in_total(&self) -> bool {
-        let Some((_, last)) = self.rows.last() else { return false };
-        let value = |cell: &str| {
-            let amount = Amount::of(cell)?;
-            Some(Conversion::of(amount.symbol).apply(self.input.number(amount.value).ok()?))
-        };
-        let adds_up = |at: usize| {
-            let parts = self.cells(at).take(self.rows.len() - 1).filter_map(value);
-            Some(is_sum(value(&last[at])?, parts))
-        };
-        let columns = (0..last.len()).filter(|&at| !is_derived(&self.names[at]));
-        last.iter().any(|cell| names_total(cell))
-            && columns.filter_map(adds_up).all_equal_value() == Ok(true)
+        Ok(Self { table, input, names, rows })
     }
 
     fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {

@@ -470,9 +470,7 @@ fn an_edited_sheet_keeps_its_benchmarks() {
                      0.5,0.1,90,fill,0,G,No,8\n";
     assert_eq!(names(reordered), ["fill N=8"]);
     let sheet = "command,mean,stddev,user,system\na,1.0,0.1,1,0\nb,2.0,0.1,1,0\n";
-    for total in ["Total,3.0,,,\n", "Total,3.0,0.2,2,0\n"] {
-        assert_eq!(names(&format!("{sheet}{total}")), ["a", "b"]);
-    }
+    assert_eq!(names(&format!("{sheet}Total,3.0,,,\n")), ["a", "b"]);
     assert_eq!(names(&format!("{sheet}total,7.0,0.2,2,0\n")), ["a", "b", "total"]);
 }
 
@@ -576,12 +574,9 @@ fn joined_logs_are_separate_runs_and_a_programs_own_lines_part_none() {
 }
 
 #[test]
-fn a_typed_table_has_digits_of_any_width_and_no_sum_among_its_results() {
+fn a_typed_table_has_digits_of_any_width_and_its_total_is_a_result() {
     let table = "| | old | new |\n|--|--|--|\n| a | １２．５ ms | 1 s |\n| b | 3.5 ms | 500 ms |\n";
     assert_sides(table, None, "a", [0.0125, 1.0]);
-    let summed = split(&format!("{table}| **Total** | 16 ms | 1.5 s |"), None).unwrap();
-    assert_eq!(summed.base[0].measurements.len(), 2);
-    assert_eq!(summed.notes[1], "Left out line 5: totals of other rows.");
     assert_sides(&format!("{table}| Total | 16 ms | 2 s |"), None, "Total", [0.016, 2.0]);
 }
 

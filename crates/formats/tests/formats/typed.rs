@@ -82,7 +82,6 @@ fn the_sides_may_share_a_line_or_a_table() {
         ("| a | v1 fill | v1 stir | v2 fill | v2 stir | v2 dry |\n|--|--|--|--|--|--|\n| b | 1 s | 7 s | 2 s | 7 s | 9 s |", "b fill"),
         ("| Change | Before | After | Name |\n|--|--|--|--|\n| + | 1 s | 2 s | fill |", "fill"),
         ("| max new tokens | before | after |\n|--|--|--|\n| 64 | 1 s | 2 s |", "64"),
-        ("Old (warm):\nt: 1 s\nOld (cold):\nt: 7 s\nNew (cold):\nt: 9 s\nNew (warm):\nt: 2 s", "t (part 1, warm)"),
         ("[Before](https://example.org/a):\nt: 1 s\nAfter:\nt: 2 s", "t"),
     ] {
         assert_sides(text, None, name, [1.0, 2.0]);
@@ -97,6 +96,7 @@ fn sides_without_labels_are_listed_and_can_be_chosen() {
         (table(2, 1), "2: line 1, \"Tiled (s)\"", "2:1", "8"),
         (format!("Pond:\n{}\nLake:\n{}", table(7, 9), table(1, 2)), "4: line 7", "1,3:2,4", "8 (part 2, Lake)"),
         ("On my desk\nfill took 1 s\n\nIn the lab\nfill took 2 s".into(), "2: line 5, \"In the lab\"", "1:2", "fill took"),
+        ("Old (warm):\nt: 1 s\nOld (cold):\nt: 7 s\nNew (warm):\nt: 2 s".into(), "has 3 sides", "1:3", "t"),
         ("I measured this.\nflat: 1 s\ntiled: 2 s".into(), "2: line 3, \"tiled\"", "1:2", "benchmark"),
         ("| a | master | tiled |\n|--|--|--|\n| b | 1 s | 2 s |".into(), "\"tiled\"", "1:2", "b"),
         ("| Test | t/s a | t/s b | Speedup |\n|--|--|--|--|\n| pp8 | 1 | 2 | 2 |\n\n| Test | t/s a | t/s c | Speedup |\n|--|--|--|--|\n| pp8 | 1 | 9 | 9 |".into(), "t/s new (c)", "1:2", "pp8"),
