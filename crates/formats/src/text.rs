@@ -15,8 +15,8 @@ pub mod unit;
 
 pub use amount::{Amount, CLOCK, DEVIATION, FIGURE, ROUGHLY, Scale};
 pub use caption::{
-    Caption, Captions, Remark, Setting, begins_process, interrupts, is_command, leading_label,
-    separates, trailing_label, uncommented,
+    Caption, Captions, Remark, Setting, begins_process, interrupts, is_command, is_label,
+    leading_label, separates, trailing_label, uncommented,
 };
 pub use decoded::Text;
 pub use delimiter::Delimiter;

@@ -37,7 +37,7 @@ use crate::{
     text::{
         AMOUNT, ANY, Amount, COLUMNS, Delimiter, FENCE, Figure, Header, Input, Label, Layout, Line,
         Numbers, Place, Reach, Scale, Table, Times, Use, begins_process, capture, figures,
-        first_word, has_timing, interrupts, is_command, is_rule, joined, leading_label,
+        first_word, has_timing, interrupts, is_command, is_label, is_rule, joined, leading_label,
         looks_like_data, number, quoted, seconds, separates, starts_with_digit, trailing_label,
         uncommented, unit, whole,
     },

@@ -58,8 +58,11 @@ fn chosen_version(line: &str) -> Option<String> {
 
 /// Whether what follows a line is another process's output.
 pub fn begins_process(line: &str) -> bool {
-    let is_label = || Remark::of(line, Setting::default()).is_some_and(|remark| remark.is_label());
-    line == FENCE || !line.starts_with([' ', '\t']) && (is_command(line) || is_label())
+    line == FENCE || !line.starts_with([' ', '\t']) && (is_command(line) || is_label(line))
+}
+
+pub fn is_label(line: &str) -> bool {
+    Remark::of(line, Setting::default()).is_some_and(|remark| remark.is_label())
 }
 
 /// People keep outputs in the comments of their scripts.

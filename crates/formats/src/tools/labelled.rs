@@ -268,10 +268,8 @@ fn results(figures: &[Regex], line: &str, input: &Input) -> Result<(usize, Vec<M
         let numbers =
             Numbers::of([(0, amount.value)], Delimiter::Comma, input.options.decimal_mark)?;
         // vLLM has spelled it both ways.
-        let name = group("name")
-            .unwrap_or_default()
-            .replace(" Token ", " token ")
-            .replace("-process", "process");
+        let name = group("name").unwrap_or_default();
+        let name = name.replace(" Token ", " token ").replace("-process", "process");
         let measurement =
             amount.read(name.trim(), amount.scale().context("the unit is unknown")?, numbers)?;
         results.push(Measurement {

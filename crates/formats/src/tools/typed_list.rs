@@ -10,7 +10,8 @@ use itertools::Itertools;
 
 use super::{
     Amount, Delimiter, Draft, FENCE, Figure, Input, Numbers, Outputs, Reach, Scale, Tool, capture,
-    figures, has_timing, is_command, joined, leading_label, separates, typed_table::titled,
+    figures, has_timing, is_command, is_label, joined, leading_label, separates,
+    typed_table::titled,
 };
 
 pub const TOOL: Tool = Tool { name: "a typed list", read: &[read], ..Tool::PLAIN };
@@ -66,7 +67,9 @@ fn items<'a>(input: &'a Input) -> Result<(Vec<Item<'a>>, bool)> {
     let (mut items, mut has_other_words) = (Vec::new(), false);
     let (mut above, mut joint, mut blank) = ((0, ""), 0, 0);
     for (line, text) in input.lines().filter(|&(line, _)| !input.coverage.is_left_out(line)) {
-        if let Some(figures) = figures(text, input.scale(None, line, above.1).is_some()) {
+        if text.contains(char::is_numeric)
+            && let Some(figures) = figures(text, input.scale(None, line, above.1).is_some())
+        {
             input.check_room(items.len())?;
             has_other_words |= figures.iter().any(|figure| !figure.is_listed);
             let item =
@@ -76,10 +79,11 @@ fn items<'a>(input: &'a Input) -> Result<(Vec<Item<'a>>, bool)> {
             (above.0, joint) = (line, line);
         } else if text.contains(char::is_alphanumeric) {
             above = (line, &text[..text.floor_char_boundary(200)]);
-            if blank + 1 == line || separates(text) || is_command(text) {
+            let is_open = items.last().is_some_and(|last| last.line > joint);
+            if is_open && (blank + 1 == line || separates(text) || is_command(text)) {
                 joint = line;
             }
-            has_other_words |= input.label_above(line + 1).0 != line && !is_command(text);
+            has_other_words = has_other_words || !is_command(text) && !is_label(text);
         } else {
             blank = line;
         }

@@ -320,8 +320,9 @@ impl<'a> Grid<'a> {
     /// `| Model | FPS |` is one side. To choose from, `| Size | A (ms) | B (ms) |` gives the columns
     /// that count one thing, and the rows that have names.
     fn without_labels(&self) -> Option<Vec<Side>> {
-        let scale = |cell| Amount::of(cell)?.scale().filter(Scale::is_speed);
-        let has_no_names = self.cells(0).all(|cell| scale(cell).is_some());
+        let is_result = |cell: &str| Amount::of(cell).is_some() && cell.parse::<u64>().is_err();
+        let has_no_names =
+            self.cells(0).all(is_result) && self.scale(0).is_some_and(|one| one.is_speed());
         let measures = self.measures(usize::from(!has_no_names));
         let names = self.names_before(*measures.first()?);
         let unit = |&at: &usize| self.scale(at).map(|scale| scale.unit());

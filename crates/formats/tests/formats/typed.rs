@@ -75,6 +75,7 @@ fn the_sides_may_share_a_line_or_a_table() {
         ("- fill: 1 s -> 2000 ms (+100%)", "fill"),
         ("9 s -> 7 s\nOld:\nfill: 1 s\nstir: 1 s\nNew:\nfill: 2 s\nstir: 1 s", "fill"),
         ("| a | Tiled (s) | Baseline (s) |\n|--|--|--|\n| b | 2 | 1 |", "b"),
+        ("Tiled (s),Baseline (s),a\n2.0,1.0,b", "b"),
         ("| a | This PR | pond |\n|--|--|--|\n| b | 2 s | 1 s |", "b"),
         ("| kernel | fill (s) | stir (s) |\n|--|--|--|\n| tiled | 2 | 7 |\n| baseline | 1 | 9 |", "fill (s)"),
         ("| Time (s) | small | large |\n|--|--|--|\n| Before | 1 | 7 |\n| After | 2 | 8 |", "small"),

@@ -91,12 +91,15 @@ impl Coverage {
     /// One sentence for each reason, rows that no reader knew included. The flag marks a line of a log.
     pub fn notes<'a>(&self, lines: impl Iterator<Item = (usize, &'a str, bool)>) -> Notes {
         let (reasons, missed) = (self.reasons.borrow(), self.missed.borrow());
+        // As in `PTX ISA support: 6.5, 7.0`.
+        let versions =
+            pattern!(r"(?i)\b(?:versions|support(?:ed)?|capabilities|architectures):[0-9., ]+$");
         let mut groups = IndexMap::<_, Vec<[usize; 2]>>::new();
         for (number, line, is_logged) in lines {
             let reason = match self.fate(number) {
                 _ if missed.contains_key(&number) => missed[&number],
                 Fate::LeftOut(place) => reasons[usize::from(place)],
-                Fate::Unknown if lists_versions(line) => continue,
+                Fate::Unknown if versions.is_match(line) => continue,
                 Fate::Unknown if looks_like_data(line) || !is_logged && has_timing(line) => UNKNOWN,
                 _ => continue,
             };
@@ -110,12 +113,6 @@ impl Coverage {
         let sentences = groups.iter().map(|(reason, ranges)| note(reason, ranges)).collect();
         Notes { sentences, has_unread }
     }
-}
-
-/// As in `PTX ISA support: 6.5, 7.0`.
-fn lists_versions(line: &str) -> bool {
-    pattern!(r"(?i)\b(?:versions|support(?:ed)?|capabilities|architectures):[0-9., ]+$")
-        .is_match(line)
 }
 
 fn note(reason: &str, ranges: &[[usize; 2]]) -> String {
