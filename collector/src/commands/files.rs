@@ -52,6 +52,9 @@ pub struct Import {
     /// Read a program's own lines: the first group is the number, and the second its unit; may be repeated
     #[arg(long = "metric", value_name = "NAME=REGEX")]
     metrics: Vec<Metric>,
+    /// The unit of the figures in a table or a list that names none, such as ms or tok/s
+    #[arg(long, value_name = "UNIT")]
+    unit: Option<String>,
     /// The decimal mark, where a file leaves it open
     #[arg(long, value_name = "point|comma")]
     decimal: Option<DecimalMark>,
@@ -70,7 +73,8 @@ impl Import {
             decimal_mark: self.decimal,
             date_order: self.date_order,
             metrics: self.metrics,
-            ..Options::default()
+            unit: self.unit,
+            choice: None,
         };
         let names =
             Vec::from_iter(self.files.iter().map(|path| printable(&path.to_string_lossy())));

@@ -16,7 +16,7 @@ use crate::{
     tools::{TOOLS, TYPED, Tool, failures, metrics, typed_list},
 };
 
-const TYPED_LAYOUT: &str = "Figures that you type need a side and a unit (or diff --unit), as in \"CUDA 12.4: 14 ms\" or:\n\
+const TYPED_LAYOUT: &str = "Figures that you type need a side and a unit (or --unit, or the field Unit), as in \"CUDA 12.4: 14 ms\" or:\n\
     | Benchmark | CUDA 11.8 | CUDA 12.4 |\n|---|---|---|\n| detect | 12 ms | 14 ms |";
 
 /// What one process printed, or one column of a table: a run for each GPU.

@@ -30,6 +30,8 @@ pub struct Pasted {
     pub name: String,
     /// Empty, unless the user chose among the outputs of one box.
     pub choice: String,
+    /// Empty, unless the figures have none.
+    pub unit: String,
     pub anyway: bool,
 }
 
@@ -85,6 +87,7 @@ impl Pasted {
                 ("after", Ok(text)) => self.after = text,
                 ("name", Ok(text)) => self.name = text,
                 ("sides", Ok(text)) => self.choice = text,
+                ("unit", Ok(text)) => self.unit = text,
                 ("anyway", _) => self.anyway = true,
                 _ => {}
             }
@@ -98,7 +101,9 @@ impl Pasted {
 
     pub fn sides(&self) -> Result<BeforeAndAfter> {
         let choice = Some(self.choice.trim()).filter(|choice| !choice.is_empty());
-        let options = Options { choice: choice.map(str::parse).transpose()?, ..Options::default() };
+        let unit = Some(self.unit.trim()).filter(|unit| !unit.is_empty()).map(Into::into);
+        let options =
+            Options { choice: choice.map(str::parse).transpose()?, unit, ..Options::default() };
         if self.before.trim().is_empty() || self.after.trim().is_empty() {
             return formats::sides([&*self.before, &self.after].concat().as_bytes(), &options);
         }

@@ -184,7 +184,7 @@ pub fn fault(input: &Input) -> Option<String> {
     input.lines().find_map(|(number, line)| {
         let name = capture(bare, line).map(|[name]| name);
         let fault = if alone.is_match(line) || name.and(leading_label(line)).is_some() {
-            "has no unit; give it, as in diff --unit ms".into()
+            "has no unit; give it in --unit or in the field Unit".into()
         } else if let Some(name) = name.filter(|_| has_timing(line)) {
             format!("has no unit; if it is a time, give --metric 'time={name}[:=] *([0-9.]+)'")
         } else if several.is_match(line) && (line.contains('|') || line.ends_with('s')) {

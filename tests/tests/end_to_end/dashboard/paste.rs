@@ -194,3 +194,23 @@ fn the_runs_that_ab_keeps_name_its_function_when_they_are_pasted_or_imported() {
         assert_eq!(browser.console(), QUIET);
     });
 }
+
+#[test]
+fn a_missing_unit_can_be_given_on_the_page_and_to_import() {
+    on_both(|browser, site| {
+        let collector = site.serve("");
+        let table = "| model | CUDA 11.8 | CUDA 12.4 |\n|--|--|--|\n| pond | 40 | 30 |\n";
+        browser.open(&collector.url("/paste"));
+        fill(browser, "before", table);
+        browser.follow("button.main");
+        shows(browser, "main", &["the field Unit"]);
+        drop(browser.console());
+        fill(browser, "unit", "ms");
+        browser.follow("button.main");
+        shows(browser, "main", &["40.00 ms", "30.00 ms"]);
+
+        fs::write(site.path("table.md"), table).unwrap();
+        site.run("import table.md --unit ms").success();
+        assert!(site.run("export --format csv").success().contains(",0.04,"));
+    });
+}
