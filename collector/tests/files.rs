@@ -132,3 +132,10 @@ fn export_ends_quietly_when_its_reader_has_left() {
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
     }
 }
+
+#[test]
+fn an_import_tells_of_measurements_that_failed() {
+    let sheet = "run,benchmark,value,unit,status,reason\n1,a,1,ms,,\n1,b,,ms,failed,a wrong sum\n";
+    let said = Collector::with(&[("runs.csv", sheet)]).ok("import runs.csv");
+    assert!(said.contains("1 measurement failed, and gave no value: a wrong sum"), "{said}");
+}

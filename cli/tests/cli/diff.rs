@@ -182,3 +182,35 @@ fn a_missing_unit_can_be_given() {
     assert_near(&row(&report, "pond")["change"], -0.25);
     assert_eq!(row(&report, "pond")["better"], "higher");
 }
+
+#[test]
+fn two_matches_of_a_metric_in_prose_can_be_chosen_as_the_sides() {
+    let folder = Folder::new();
+    for text in
+        ["It takes 30 ms now, and it took 20 ms.\n", "It takes 30 ms here.\nIt took 20 ms there.\n"]
+    {
+        folder.write("paste", text);
+        let line = ["diff", "paste", "--metric", r"pond=(\d+) (ms)"];
+        folder.run(&line).exits(2).says("--sides");
+        let report =
+            folder.run(&[&line[..], &["--sides", "2:1", "--json"]].concat()).exits(3).report();
+        assert_near(&row(&report, "pond")["change"], 0.5);
+    }
+}
+
+#[test]
+fn time_that_a_cut_table_of_pytorch_s_does_not_list_is_compared_too() {
+    let folder = Folder::new();
+    let table = |operator: &str, total: &str| {
+        format!(
+            "Name  Self CPU %  Self CPU  CPU total %  CPU total  Self CUDA  # of Calls\n\
+             aten::mul  50.00%  1.000ms  50.00%  1.000ms  {operator}  4\n\
+             pond_kernel  0.00%  0.000us  0.00%  0.000us  8.000ms  4\n\
+             Self CPU time total: 2.000ms\nSelf CUDA time total: {total}\n"
+        )
+    };
+    folder.write("before", &table("2.000ms", "10.000ms"));
+    folder.write("after", &table("6.000ms", "14.000ms"));
+    let report = folder.run(&["diff", "before", "after", "--json"]).exits(3).report();
+    assert_near(&row(&report, "(kernels that the table does not list)")["change"], 2.0);
+}

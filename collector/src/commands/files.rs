@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use warpwatch_analysis::data::Selector;
 use warpwatch_command::{label, print, unless_reader_left};
 use warpwatch_formats::{self as formats, CsvWriter, DateOrder, DecimalMark, Options, Text};
-use warpwatch_protocol::{Better, DeviceName, FactName, Metric, Run, Unit, printable};
+use warpwatch_protocol::{Better, DeviceName, FactName, Metric, Outcome, Run, Unit, printable};
 use warpwatch_report::words;
 
 use super::Database;
@@ -111,6 +111,8 @@ struct FileReport {
     notes: Vec<String>,
     runs: usize,
     measurements: usize,
+    failed: usize,
+    first_failure: Option<String>,
     /// A mistyped unit would otherwise pass unnoticed as one of the user's own.
     unjudged_units: BTreeSet<String>,
 }
@@ -119,6 +121,12 @@ impl FileReport {
     fn count(&mut self, run: &Run) {
         self.runs += 1;
         self.measurements += run.measurements.len();
+        for measurement in &run.measurements {
+            if let Outcome::Failed(fault) = &measurement.outcome {
+                self.failed += 1;
+                self.first_failure.get_or_insert_with(|| fault.reason.clone());
+            }
+        }
         let unjudged = (run.measurements.iter()).filter(|each| {
             each.direction() == Better::Neither && matches!(each.unit, Unit::Other(_))
         });
@@ -131,7 +139,17 @@ impl FileReport {
         let units = self.unjudged_units.iter().map(|unit| {
             format!("{unit:?} is taken as a unit of your own: set `better` to have it judged.\n")
         });
-        let notes = self.notes.iter().map(|note| format!("{}\n", printable(note))).chain(units);
+        let failed = self.first_failure.as_ref().map(|reason| {
+            format!(
+                "{} failed, and gave no value: {reason:.200}",
+                words::count(self.failed, "measurement")
+            )
+        });
+        let notes = failed
+            .iter()
+            .chain(&self.notes)
+            .map(|note| format!("{}\n", printable(note)))
+            .chain(units);
         format!("{name}: {}, {runs}, {measurements}\n{}", self.format, String::from_iter(notes))
     }
 }

@@ -39,6 +39,14 @@ const HEAVY_REQUESTS: [&str; 3] = [
     "GET /metrics",
 ];
 
+/// The first page after each of these has `serve` catch up with it.
+const EDITS: [&str; 4] = [
+    "ignore --where device={device}",
+    "ignore --where device={device} --undo",
+    "label rack=1 --where ring=canary",
+    "label --where ring=canary --undo",
+];
+
 /// Each group leaves the fleet as it found it.
 const COMMANDS: [&[&str]; 26] = [
     &["set-aside"],
@@ -119,6 +127,7 @@ pub fn run(mut stack: Stack, plan: &Plan, mut note: impl FnMut(Cost)) {
     note(stack.cost_until_idle(start));
     let names = Names::find(&stack.site);
     time_requests(&stack, plan, &names, &mut note);
+    time_pages_after_edits(&stack, plan, &names, &mut note);
     // After an edit it would work beside the next command.
     stack.collectors[0].process.terminate();
     time_commands(&stack.site, plan, &names, &mut note);
@@ -145,6 +154,14 @@ fn time_requests(stack: &Stack, plan: &Plan, names: &Names, note: &mut impl FnMu
             cost
         });
         note(Cost { of: line, ..Cost::median(tries.collect()) });
+    }
+}
+
+fn time_pages_after_edits(stack: &Stack, plan: &Plan, names: &Names, note: &mut impl FnMut(Cost)) {
+    for edit in EDITS.into_iter().filter(|_| plan.wants("after")) {
+        stack.site.run(&names.fill(edit)).success();
+        let cost = Cost::of_request(&stack.collectors[0], "GET /api/v1/facts");
+        note(Cost { of: format!("after {edit}: {}", cost.of), ..cost });
     }
 }
 

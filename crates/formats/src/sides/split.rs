@@ -38,7 +38,8 @@ type Doubt = String;
 /// Reads one text that holds a before and an after. Errors are for people: print them with `{:#}`.
 pub fn sides(bytes: &[u8], options: &Options) -> Result<BeforeAndAfter> {
     let labelled = Paste::read(bytes, options, Reach::Labelled);
-    if labelled.as_ref().ok().is_none_or(lacks_labels)
+    let is_one_log = |paste: &Paste| !options.metrics.is_empty() && paste.outputs.len() == 1;
+    if labelled.as_ref().ok().is_none_or(|paste| lacks_labels(paste) || is_one_log(paste))
         && let Ok(unlabelled) = Paste::read(bytes, options, Reach::Unlabelled)
         && has_repeats(unlabelled.outputs.iter())
     {

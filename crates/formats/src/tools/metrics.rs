@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use warpwatch_protocol::{Conversion, Sample, Unit, summary::summarise};
 
-use super::{ANY, Draft, Input, Outputs, Scale, Tool, draft, failures::is_crash};
+use super::{ANY, Draft, Input, Outputs, Reach, Scale, Tool, draft, failures::is_crash};
 
 pub const TOOL: Tool = Tool { name: "your metrics", read: &[read], signs: ANY, ..Tool::PLAIN };
 
@@ -29,6 +29,10 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
                     (unit, Scale::of(&[&name.replace('_', " ")]))
                 {
                     measurement.state_direction(Some(better));
+                }
+                // Where no label parts them, each match may be a side.
+                if input.reach == Reach::Unlabelled && outputs.has(&measurement) {
+                    outputs.end();
                 }
                 if !outputs.has(&measurement) {
                     input.spend_on(name)?;

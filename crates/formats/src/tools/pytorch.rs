@@ -21,7 +21,18 @@ pub const TOOL: Tool = Tool {
     ..Tool::PLAIN
 };
 
-const OPERATORS: &str = "operators and ranges, whose time on the GPU is in their kernels' rows";
+const OPERATORS: &str = "operators and ranges, whose time on the GPU is that of their kernels";
+/// A table is often cut to its ten largest rows, and the time may have gone to any other.
+const UNLISTED: &str = "(kernels that the table does not list)";
+/// Less of the total than this may be only the rounding of the rows.
+const LEAST_UNLISTED: f64 = 0.01;
+
+#[derive(Default)]
+struct Table {
+    entries: Vec<Entry>,
+    /// In seconds, with the rows that it does not list.
+    gpu_total: Option<f64>,
+}
 
 struct Entry {
     line: usize,
@@ -101,7 +112,7 @@ fn tables(input: &Input) -> Result<Vec<Draft>> {
     let column = pattern!(
         r"Node ID|(?:#|Number) of Calls|(?:Self )?(?:CPU|CUDA|XPU)(?: total %| total| time avg| Mem| %)?"
     );
-    let (mut tables, mut columns) = (Blocks::<Vec<Entry>>::default(), Vec::new());
+    let (mut tables, mut columns) = (Blocks::<Table>::default(), Vec::new());
     input.scan(&["Self CPU"], |number, line| {
         if pattern!(r"^\s*Name.*Self CPU.*of Calls").is_match(line) {
             columns = Vec::from_iter(column.find_iter(line).map(|found| found.as_str()));
@@ -112,16 +123,22 @@ fn tables(input: &Input) -> Result<Vec<Draft>> {
             && let Some(entry) = entry(number, line, &columns, input)?
         {
             // The second excerpt often lacks the header. The whole table shows which rows are taken.
-            tables.current(number).push(entry);
+            tables.current(number).entries.push(entry);
             input.spend_on("")?;
         } else if line.contains(" time total: ") {
+            if let Some([time]) =
+                capture(pattern!(r"Self (?:CUDA|XPU) time total: (\d[0-9.]*[nmu]?s)"), line)
+            {
+                tables.current(number).gpu_total =
+                    Some(duration(time, "", Delimiter::Comma, input)?);
+            }
             return Ok(Use::Taken);
         } else if interrupts(line) {
             tables.close();
         }
         Ok(Use::Foreign)
     })?;
-    tables.into_drafts(|entries| profile(&entries, input))
+    tables.into_drafts(|table| profile(&table, input))
 }
 
 fn entry(line: usize, text: &str, columns: &[&str], input: &Input) -> Result<Option<Entry>> {
@@ -152,7 +169,7 @@ fn entry(line: usize, text: &str, columns: &[&str], input: &Input) -> Result<Opt
     }))
 }
 
-fn profile(entries: &[Entry], input: &Input) -> Result<Vec<Draft>> {
+fn profile(Table { entries, gpu_total }: &Table, input: &Input) -> Result<Vec<Draft>> {
     // A labelled range has a second row for its span on the GPU, which looks like a kernel's. So has
     // the launch of a Triton kernel, but there the first row owns all of the second's time.
     let on_cpu = entries.iter().filter(|one| one.cpu > 0.0);
@@ -165,7 +182,7 @@ fn profile(entries: &[Entry], input: &Input) -> Result<Vec<Draft>> {
     let is_kernel = |one: &Entry| one.own_gpu > 0.0 && one.cpu == 0.0 && !is_range(one);
     let has_kernels = entries.iter().any(is_kernel);
     let has_gpu = entries.iter().any(|one| one.own_gpu > 0.0);
-    let mut profile = Profile::default();
+    let (mut profile, mut listed) = (Profile::default(), 0.0);
     for one in entries {
         let (layer, seconds) = if is_cuda_call(&one.name) && one.cpu > 0.0 {
             (Layer::DriverCalls, one.own_cpu)
@@ -177,10 +194,19 @@ fn profile(entries: &[Entry], input: &Input) -> Result<Vec<Draft>> {
         } else {
             (Layer::Application, if has_gpu { one.own_gpu } else { one.own_cpu })
         };
+        if layer != Layer::DriverCalls {
+            listed += one.own_gpu;
+        }
         let mean = profile::mean(seconds, one.calls)?;
         let row = Row::new(&one.name, layer, one.calls, mean);
         profile.add(row).with_context(|| format!("line {}", one.line))?;
         input.take(one.line);
+    }
+    if let &Some(total) = gpu_total
+        && has_gpu
+        && total - listed > LEAST_UNLISTED * total
+    {
+        profile.add(Row::new(UNLISTED, Layer::Application, 1, total - listed))?;
     }
     profile.into_drafts()
 }
