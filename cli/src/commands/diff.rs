@@ -38,7 +38,7 @@ pub struct Args {
     /// Read a program's own lines: the first group is the number, and the second its unit; may be repeated
     #[arg(long = "metric", value_name = "NAME=REGEX")]
     metrics: Vec<Metric>,
-    /// The unit of the figures in a table or a list that names none, such as ms or tok/s
+    /// The unit of the figures for which a table, a list or a --metric gives none, such as ms or tok/s
     #[arg(long, value_name = "UNIT")]
     unit: Option<String>,
     /// The decimal mark, where a file leaves it open

@@ -190,8 +190,8 @@ fn two_matches_of_a_metric_in_prose_can_be_chosen_as_the_sides() {
         ["It takes 30 ms now, and it took 20 ms.\n", "It takes 30 ms here.\nIt took 20 ms there.\n"]
     {
         folder.write("paste", text);
-        let line = ["diff", "paste", "--metric", r"pond=(\d+) (ms)"];
-        folder.run(&line).exits(2).says("--sides");
+        let line = ["diff", "paste", "--metric", r"pond=(\d+) ms", "--unit", "ms"];
+        folder.run(&line).exits(2).says("--sides").says(": 20.00 ms");
         let report =
             folder.run(&[&line[..], &["--sides", "2:1", "--json"]].concat()).exits(3).report();
         assert_near(&row(&report, "pond")["change"], 0.5);

@@ -14,7 +14,7 @@ use std::{
 use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -25,7 +25,7 @@ use warpwatch_protocol::{
 
 use crate::{
     Options,
-    text::{Input, Use, separates},
+    text::{Amount, Input, Numbers, Scale, Use, separates},
 };
 
 pub use blocks::Blocks;
@@ -36,6 +36,23 @@ pub const UNNAMED: &str = "benchmark";
 
 /// What tells a result from the others of its output.
 pub type Key = (BenchmarkName, Option<String>);
+
+/// A figure that a person or a program of theirs wrote.
+pub fn typed(amount: &Amount, name: &str, scale: Scale, numbers: Numbers) -> Result<Measurement> {
+    let (conversion, better) = match scale {
+        Scale::Unit(conversion) => (conversion, None),
+        Scale::Direction(better) => (Conversion::of(Unit::Count.symbol()), Some(better)),
+    };
+    let value = match amount.value.parse::<SignedDuration>() {
+        Ok(duration) => duration.as_secs_f64(),
+        Err(_) => conversion.apply(numbers.read(amount.value)?),
+    };
+    let name = if name.is_empty() { UNNAMED } else { name };
+    let mut measurement = measurement(name, conversion.unit.clone(), sampled(value, None))?;
+    measurement.state_direction(better);
+    let deviation = amount.deviation.and_then(|deviation| numbers.read(deviation).ok());
+    Ok(Spread::add(measurement, deviation.map(|deviation| conversion.apply(deviation))))
+}
 
 pub fn key(measurement: &Measurement) -> Key {
     (measurement.benchmark.clone(), measurement.size.clone())

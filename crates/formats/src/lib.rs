@@ -49,7 +49,7 @@ pub struct Options {
     pub date_order: Option<DateOrder>,
     /// With any of these, the file is a program's own output, and only they are read.
     pub metrics: Vec<Metric>,
-    /// Of the typed figures for which the text gives none.
+    /// Of the typed figures and the metrics for which the text gives none.
     pub unit: Option<String>,
     /// For [`sides`].
     pub choice: Option<Choice>,

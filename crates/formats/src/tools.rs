@@ -3,6 +3,7 @@
 mod babelstream;
 mod bandwidth_test;
 mod benchmarktools;
+mod crashes;
 mod cuda_jl;
 pub mod failures;
 mod google_benchmark;

@@ -98,6 +98,12 @@ impl Output {
         words.chain(facts).join(", ")
     }
 
+    /// Outputs on one line have nothing else that tells them apart.
+    fn first_value(&self) -> Option<String> {
+        let first = self.measurements().next()?;
+        Some(first.unit.human(first.estimate()?.value))
+    }
+
     fn place(&self) -> String {
         match &self.origin {
             Some(origin) => format!("line {}", origin.line),
@@ -161,6 +167,7 @@ pub fn refuse<T>(cause: &str, outputs: &[Output]) -> Result<T> {
         let numbers = if first == last { first.to_string() } else { format!("{first}-{last}") };
         list += format!("\n  {numbers}: {}, {}", own[0].place(), own[0].marks())
             .trim_end_matches([',', ' ']);
+        list.extend(own[0].first_value().map(|value| format!(": {value}")));
     }
     if last < outputs.len() {
         list += &format!("\n  and more, up to {}", outputs.len());

@@ -1,11 +1,8 @@
 //! A figure as a person types it: `14 ms`, `~2.0s`, `400 ± 1.5 t/s`, `9.4¹`, `1m 30s`.
 
-use anyhow::Result;
-use jiff::SignedDuration;
-use warpwatch_protocol::{Better, Conversion, Measurement, Unit};
+use warpwatch_protocol::{Better, Conversion, Unit};
 
-use super::{Numbers, unit};
-use crate::draft::{self, Spread};
+use super::unit;
 
 const SYMBOL: &str = r"[A-Za-zµμ][A-Za-z/]*(?: per [a-z]+)?";
 /// A number, and the word after it, which may be its unit. Each is a group.
@@ -19,7 +16,7 @@ pub const ROUGHLY: &str = r"(?:[~≈] ?|about |around )?";
 pub struct Amount<'a> {
     /// With its units, if it is a duration in several.
     pub value: &'a str,
-    deviation: Option<&'a str>,
+    pub deviation: Option<&'a str>,
     /// Empty if it has none.
     pub symbol: &'a str,
 }
@@ -67,23 +64,6 @@ impl<'a> Amount<'a> {
         let (item, other_item) = (item(self.symbol), item(other.symbol));
         let is_one_item = item.starts_with(&other_item) || other_item.starts_with(&item);
         own.unit == others.unit && (own.unit != Unit::PerSecond || is_one_item)
-    }
-
-    pub fn read(&self, name: &str, scale: Scale, numbers: Numbers) -> Result<Measurement> {
-        let (conversion, better) = match scale {
-            Scale::Unit(conversion) => (conversion, None),
-            Scale::Direction(better) => (Conversion::of(Unit::Count.symbol()), Some(better)),
-        };
-        let value = match self.value.parse::<SignedDuration>() {
-            Ok(duration) => duration.as_secs_f64(),
-            Err(_) => conversion.apply(numbers.read(self.value)?),
-        };
-        let name = if name.is_empty() { draft::UNNAMED } else { name };
-        let mut measurement =
-            draft::measurement(name, conversion.unit.clone(), draft::sampled(value, None))?;
-        measurement.state_direction(better);
-        let deviation = self.deviation.and_then(|deviation| numbers.read(deviation).ok());
-        Ok(Spread::add(measurement, deviation.map(|deviation| conversion.apply(deviation))))
     }
 }
 

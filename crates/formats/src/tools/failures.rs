@@ -7,7 +7,7 @@ use regex::RegexSet;
 use warpwatch_protocol::crash::{Part, Sign};
 
 use super::{
-    ANY, Draft, Input, Tool, babelstream, bandwidth_test, begins_process,
+    ANY, Draft, Input, Tool, babelstream, bandwidth_test, begins_process, crashes,
     labelled::{GPU_BURN, OLLAMA, ONNX_RUNTIME},
     llama_bench, llama_timings, looks_like_data, nccl_tests, nsight_compute, nvprof, spoil,
     trtexec, uncommented, vllm,
@@ -39,10 +39,10 @@ static MARKS: &[Mark] = &[
     Mark(&[&babelstream::TOOL], Of::Next, r"^(?:Validation failed on|FAILED validation of) "),
     Mark(&[&nvprof::TOOL], Of::Last, r"^=+ Error: Application (?:returned non-zero|received signal)"),
     Mark(&[&nsight_compute::TOOL], Of::Next, r"^==ERROR== The application returned an error code"),
-    Mark(&[&llama_bench::TOOL, &llama_timings::TOOL], Of::Crash, r"^\w+: error: (?:failed|unable) to (?:load|create|run) "),
+    Mark(&[&llama_bench::TOOL, &llama_timings::TOOL], Of::Crash, crashes::OF_LLAMA),
     Mark(&[&vllm::TOOL], Of::Last, r"^(?:Failed requests: +[1-9]|Successful requests: +0\b)"),
-    Mark(&[&OLLAMA], Of::Crash, r"^Error: .*(?:runner|running the model)"),
-    Mark(&[&ONNX_RUNTIME], Of::Crash, r"^Run failed:"),
+    Mark(&[&OLLAMA], Of::Crash, crashes::OF_OLLAMA),
+    Mark(&[&ONNX_RUNTIME], Of::Crash, crashes::OF_ONNX_RUNTIME),
     Mark(&[&GPU_BURN], Of::Last, r"^GPU \d+: FAULTY"),
 ];
 
@@ -52,11 +52,6 @@ fn marks(line: &str) -> impl Iterator<Item = &'static Mark> {
             .expect("the patterns are valid")
     });
     PATTERNS.matches(line).into_iter().map(|at| &MARKS[at])
-}
-
-/// Whether a process dies with this line before it has printed a result.
-pub fn is_crash(line: &str) -> bool {
-    Sign::of(line).is_some() || marks(line).any(|Mark(_, of, _)| *of == Of::Crash)
 }
 
 /// The lines with which one process failed.

@@ -6,8 +6,8 @@ use regex::{Regex, RegexSet};
 use warpwatch_protocol::{Layer, Measurement};
 
 use super::{
-    Amount, Delimiter, Draft, Input, Label, Numbers, Outputs, Place, Tool, Use, draft,
-    failures::is_crash, leading_label, separates, trailing_label, uncommented,
+    Amount, Delimiter, Draft, Input, Label, Numbers, Outputs, Place, Tool, Use, crashes::is_crash,
+    draft, leading_label, separates, trailing_label, uncommented,
 };
 
 const FOLLOWING: &str = "counts, and figures that follow from those that were read";
@@ -270,8 +270,12 @@ fn results(figures: &[Regex], line: &str, input: &Input) -> Result<(usize, Vec<M
         // vLLM has spelled it both ways.
         let name = group("name").unwrap_or_default();
         let name = name.replace(" Token ", " token ").replace("-process", "process");
-        let measurement =
-            amount.read(name.trim(), amount.scale().context("the unit is unknown")?, numbers)?;
+        let measurement = draft::typed(
+            &amount,
+            name.trim(),
+            amount.scale().context("the unit is unknown")?,
+            numbers,
+        )?;
         results.push(Measurement {
             size: group("size").map(|size| size.replace(", ", "x")),
             layer: Some(Layer::Application),

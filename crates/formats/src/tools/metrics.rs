@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use warpwatch_protocol::{Conversion, Sample, Unit, summary::summarise};
 
-use super::{ANY, Draft, Input, Outputs, Reach, Scale, Tool, draft, failures::is_crash};
+use super::{ANY, Draft, Input, Outputs, Reach, Scale, Tool, crashes::is_crash, draft};
 
 pub const TOOL: Tool = Tool { name: "your metrics", read: &[read], signs: ANY, ..Tool::PLAIN };
 
@@ -16,6 +16,7 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
             let name = metric.name().as_str();
             let samples = metric.samples(line).with_context(|| format!("line {number}"))?;
             for Sample { value, unit } in samples {
+                let unit = unit.or_else(|| input.options.unit.clone());
                 let conversion = Conversion::of(unit.as_deref().unwrap_or(Unit::Count.symbol()));
                 let first = known.get_or_insert_with(|| conversion.unit.clone());
                 ensure!(

@@ -10,7 +10,7 @@ pub const TOOL: Tool = Tool {
     name: "nccl-tests",
     read: &[read],
     signs: &["# nThread ", "Avg bus bandwidth"],
-    remedy: "paste its table of sizes and bandwidths",
+    remedy: "paste its table of sizes and bandwidths, or give --metric 'bus=bus bandwidth *: *([0-9.]+)' --unit GB/s",
     ..Tool::PLAIN
 };
 

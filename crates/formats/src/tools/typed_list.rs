@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::{
     Amount, Delimiter, Draft, FENCE, Figure, Input, Numbers, Outputs, Reach, Scale, Tool, capture,
-    figures, has_timing, is_command, is_label, joined, leading_label, separates,
+    draft, figures, has_timing, is_command, is_label, joined, leading_label, separates,
     typed_table::titled,
 };
 
@@ -43,7 +43,7 @@ fn read(input: &Input) -> Result<Vec<Draft>> {
         let Some(scale) = input.scale(own, item.line, item.above.1) else { continue };
         input.spend_on(&item.name)?;
         let symbol = if mixed.contains_key(&item.name) { amount.symbol } else { "" };
-        let measurement = amount.read(&joined([&item.name, symbol]), scale, numbers);
+        let measurement = draft::typed(&amount, &joined([&item.name, symbol]), scale, numbers);
         let measurement = measurement.with_context(|| format!("line {}", item.line))?;
         let is_sample = |last: &Item| last.title.is_none() && last.above == item.above;
         let goes_on = previous.replace(item).is_some_and(|last| {

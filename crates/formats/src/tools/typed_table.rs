@@ -394,7 +394,7 @@ impl<'a> Grid<'a> {
             }?;
             let read = input
                 .spend_on(&figure.name)
-                .and_then(|()| amount.read(&figure.name, scale, numbers));
+                .and_then(|()| draft::typed(&amount, &figure.name, scale, numbers));
             Some(read.map(|each| match failure {
                 Some(reason) => Measurement { outcome: draft::failed(reason), ..each },
                 None => each,

@@ -1,0 +1,12 @@
+//! The lines with which a process dies before it has printed a result.
+
+use warpwatch_protocol::crash::Sign;
+
+pub const OF_LLAMA: &str = r"^\w+: error: (?:failed|unable) to (?:load|create|run) ";
+pub const OF_OLLAMA: &str = r"^Error: .*(?:runner|running the model)";
+pub const OF_ONNX_RUNTIME: &str = r"^Run failed:";
+
+pub fn is_crash(line: &str) -> bool {
+    Sign::of(line).is_some()
+        || pattern!(OF_LLAMA, "|", OF_OLLAMA, "|", OF_ONNX_RUNTIME).is_match(line)
+}
