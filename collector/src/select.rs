@@ -156,6 +156,13 @@ fn with_alternatives(selection: &Selection) -> Vec<&Condition> {
 
 /// Why no run matches, with what does exist.
 async fn mismatch(store: &Store, selection: &Selection) -> Result<anyhow::Error> {
+    if store.any_ignored(selection).await? {
+        return Ok(Error::NoMatch {
+            selector: selection.to_string(),
+            existing: Existing::OnlyIgnored,
+        }
+        .into());
+    }
     let examples = store.examples(selection).await?;
     if !examples.records().is_empty() {
         ensure_values_exist(store, selection.conditions().collect(), examples.records()).await?;

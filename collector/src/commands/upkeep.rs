@@ -242,6 +242,10 @@ impl Runs {
 
     async fn correct(self, verb: &str, correction: Correction, consent: &Consent) -> Result<()> {
         let (store, _, runs) = self.pick(consent).await?;
+        let runs = store.changed_by(&runs, &correction).await?;
+        if runs.runs() == 0 {
+            return print("That changes none of these runs.");
+        }
         if consent.to(&format!("{verb} {}", describe(&runs)), Undo::Possible)? {
             store.correct_facts(&runs, &correction).await?;
             print("Done.")?;

@@ -16,7 +16,7 @@ pub enum Correction {
 }
 
 /// What a correction changes in a run.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Correctable {
     pub facts: Facts,
     /// What each `Label` replaced, the latest last.

@@ -16,7 +16,7 @@ use warpwatch_analysis::{
     data::{Counted, Dataset},
     fleet::{Absence, LastSeen, Timeline, timeline},
 };
-use warpwatch_protocol::{BenchmarkName, DeviceName, RunId};
+use warpwatch_protocol::{BenchmarkName, DeviceName, RunId, fact};
 use warpwatch_report::{Report, fleet::TimelineJson};
 
 use self::histories::{Choice, Window};
@@ -74,6 +74,8 @@ pub struct Device {
     #[serde(skip)]
     counted: Counted,
     #[serde(skip)]
+    is_latest_ignored: bool,
+    #[serde(skip)]
     is_read_whole: bool,
 }
 
@@ -108,11 +110,12 @@ fn with_clocks<S: Serializer>(
 pub async fn find(site: &Site, query: &Query) -> Result<Device> {
     let (store, device) = (&site.store, query.name.clone());
     let status = store.status(&device).await?;
-    let (runs, gpus) = {
+    let (latest, gpus) = {
         let known = site.known().await?;
-        let runs = known.devices.get(&device).map_or(0, |(own, _)| own.runs);
-        (runs, known.catalogue.gpus(&device).to_vec())
+        let latest = known.devices.get(&device).map(|(own, _)| own.clone());
+        (latest, known.catalogue.gpus(&device).to_vec())
     };
+    let runs = latest.as_ref().map_or(0, |own| own.runs);
     if runs == 0 && status.is_none() {
         return Err(Missing(format!("device named {device}")).into());
     }
@@ -161,6 +164,7 @@ pub async fn find(site: &Site, query: &Query) -> Result<Device> {
         peers_sampled_from: standings.sampled_from,
         ignored: store.ignored_runs(&device).await?,
         counted: standings.counted,
+        is_latest_ignored: latest.is_some_and(|own| own.facts.contains_key(fact::NOT_JUDGED)),
         is_read_whole: stretch.is_first && stretch.is_last,
         device,
     })

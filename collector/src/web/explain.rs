@@ -176,7 +176,7 @@ fn headline(maps: &[HeatMap], by: &[FactName]) -> String {
     }
 }
 
-/// The largest certain effect first. A grid of one cell shows nothing.
+/// The largest certain effect first, and then the largest uncertain one. A grid of one cell shows nothing.
 fn heat_maps<'a>(whole: &'a Explanation, policy: &Policy) -> Vec<HeatMap<'a>> {
     let report = &whole;
     let names = names::distinct(report.grids.iter().map(|grid| &grid.subject));
@@ -197,7 +197,10 @@ fn heat_maps<'a>(whole: &'a Explanation, policy: &Policy) -> Vec<HeatMap<'a>> {
         failures: failures.remove(&(&grid.subject, &grid.class)).unwrap_or_default(),
         tolerance: policy.tolerance_of(&grid.subject.benchmark),
     }));
-    maps.sort_by_cached_key(|map| Reverse((map.certain_size() * 1e6) as u64));
+    maps.sort_by_cached_key(|map| {
+        let size = if map.has_moved() { map.certain_size() } else { map.size() };
+        Reverse((map.has_moved(), (size * 1e6) as u64))
+    });
     maps
 }
 
@@ -212,6 +215,10 @@ impl HeatMap<'_> {
             None => effect.change.abs(),
         };
         self.effects.iter().map(size).fold(0.0, f64::max)
+    }
+
+    fn size(&self) -> f64 {
+        self.effects.iter().map(|effect| effect.change.abs()).fold(0.0, f64::max)
     }
 
     fn has_moved(&self) -> bool {

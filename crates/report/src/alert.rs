@@ -3,7 +3,7 @@
 mod message;
 
 use warpwatch_analysis::{
-    alerts::{AlertKind, ChangedAlert, Note, TrackedAlert, Tracking},
+    alerts::{AlertKind, AlertState, ChangedAlert, Note, TrackedAlert, Tracking},
     data::Shift,
     stats::FROM_ZERO,
 };
@@ -16,6 +16,9 @@ pub use self::message::{Message, message};
 /// Gives an alert its summary, and a new one its diagnosis.
 pub fn word(ChangedAlert { mut tracked, comparison, .. }: ChangedAlert) -> TrackedAlert {
     tracked.alert.summary = printable(&summary(&tracked));
+    if tracked.alert.state == AlertState::Closed && tracked.tracking.is_withdrawn {
+        tracked.alert.summary += ". An edit or a retirement closed this alert";
+    }
     if let Some(comparison) = comparison {
         tracked.alert.diagnosis = Some(ComparisonReport::new(comparison).paragraph());
     }

@@ -15,6 +15,7 @@ mod imports;
 mod ingest;
 mod large;
 mod measures;
+mod mixed_fleet;
 mod prometheus;
 mod roll_out;
 mod slips;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use sqlx::{AnyConnection, Row};
+use sqlx::{AnyConnection, Row, any::AnyRow};
 use warpwatch_analysis::data::{Condition, Key};
 use warpwatch_protocol::{DeviceName, FactName, Facts, limits};
 use warpwatch_report::words;
@@ -27,30 +27,65 @@ use crate::{
             json, name, parse, with_numbers, with_rows,
         },
         runs::{
-            fact_set::{FactSets, forget_unused_facts},
+            fact_set::{self, FactSets, forget_unused_facts},
             picks::Picked,
         },
     },
 };
 
+const SELECT_CORRECTABLE: &str =
+    "SELECT number, device, runs.id, own.body, replaced, COALESCE(sent.body, own.body), facts
+    FROM runs JOIN fact_sets AS own ON own.id = facts
+    LEFT JOIN fact_sets AS sent ON sent.id = sent_facts WHERE number IN ";
+
+/// Of such a row, with the facts that its run came with.
+fn correctable(row: &AnyRow) -> Result<(Correctable, Facts)> {
+    let run = Correctable { facts: fact_set::parse(row.try_get(3)?)?, replaced: parse(row, 4)? };
+    Ok((run, fact_set::parse(row.try_get(5)?)?))
+}
+
 impl Store {
     /// Those of these runs in which the labels would replace a value, or take one away.
     pub(crate) async fn overwritten(&self, runs: &Picked, labels: &Labels) -> Result<Picked> {
-        let select = "SELECT number, device, body FROM runs JOIN fact_sets ON fact_sets.id = facts WHERE number IN ";
-        let (mut connection, mut overwritten) =
+        self.those_of(runs, |run, _| {
+            labels
+                .iter()
+                .any(|(name, new)| run.facts.get(name).is_some_and(|old| Some(old) != new.as_ref()))
+        })
+        .await
+    }
+
+    /// Those of these runs that a correction would change.
+    pub(crate) async fn changed_by(
+        &self,
+        runs: &Picked,
+        correction: &Correction,
+    ) -> Result<Picked> {
+        self.those_of(runs, |run, sent| {
+            let mut corrected = run.clone();
+            corrected.apply(correction, sent);
+            corrected != *run
+        })
+        .await
+    }
+
+    /// The test also gets the facts that a run came with.
+    async fn those_of(
+        &self,
+        runs: &Picked,
+        test: impl Fn(&Correctable, &Facts) -> bool,
+    ) -> Result<Picked> {
+        let (mut connection, mut found) =
             (self.pool.acquire().await?, BTreeMap::<_, Vec<_>>::new());
         for numbers in runs.numbers.chunks(RUNS_IN_A_STEP) {
-            for row in with_numbers(&mut connection, select, numbers, "").await? {
-                let facts: Facts = parse(&row, 2)?;
-                let replaces = |(name, new): (_, &Option<String>)| {
-                    facts.get::<FactName>(name).is_some_and(|old| Some(old) != new.as_ref())
-                };
-                if labels.iter().any(replaces) {
-                    overwritten.entry(name(&row, 1)?).or_default().push(row.try_get(0)?);
+            for row in with_numbers(&mut connection, SELECT_CORRECTABLE, numbers, "").await? {
+                let (run, sent) = correctable(&row)?;
+                if test(&run, &sent) {
+                    found.entry(name(&row, 1)?).or_default().push(row.try_get(0)?);
                 }
             }
         }
-        Ok(Picked::of(overwritten))
+        Ok(Picked::of(found))
     }
 
     pub(crate) async fn correct_facts(&self, runs: &Picked, correction: &Correction) -> Result<()> {
@@ -130,15 +165,11 @@ pub async fn correct(
         if let Some(device) = device {
             refuse_same_ids(connection, numbers, device).await?;
         }
-        let select =
-            "SELECT number, device, runs.id, own.body, replaced, COALESCE(sent.body, own.body), facts
-            FROM runs JOIN fact_sets AS own ON own.id = facts
-            LEFT JOIN fact_sets AS sent ON sent.id = sent_facts WHERE number IN ";
-        let rows = with_numbers(connection, select, numbers, "").await?;
+        let rows = with_numbers(connection, SELECT_CORRECTABLE, numbers, "").await?;
         let mut corrected = Vec::new();
         for row in &rows {
-            let mut run = Correctable { facts: parse(row, 3)?, replaced: parse(row, 4)? };
-            change(&mut run, &parse(row, 5)?);
+            let (mut run, sent) = correctable(row)?;
+            change(&mut run, &sent);
             if run.facts.len() > limits::ENTRIES {
                 let reason = format!("a run may have at most {} facts", limits::ENTRIES);
                 return Err(StoreError::Refused(reason));

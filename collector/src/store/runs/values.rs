@@ -56,6 +56,12 @@ impl Store {
         Ok(sql.query().fetch_optional(&self.pool).await?.is_some())
     }
 
+    pub(crate) async fn any_ignored(&self, selection: &Selection) -> Result<bool> {
+        let mut sql = Sql::new("SELECT number FROM runs WHERE judged = 0 AND ");
+        sql.selection(selection).push(" LIMIT 1");
+        Ok(sql.query().fetch_optional(&self.pool).await?.is_some())
+    }
+
     /// A few runs without their values, which show what there is where a selection matches nothing:
     /// the latest combinations of device and facts, and the ends of the time that its keys cover.
     pub(crate) async fn examples(&self, selection: &Selection) -> Result<Dataset> {

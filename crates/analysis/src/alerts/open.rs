@@ -62,7 +62,7 @@ impl OpenAlerts {
 
     /// Enters what a review of this dataset found, and notes in its state where it went.
     pub fn enter(&mut self, update: &mut Update, dataset: &Dataset, policy: &Policy) {
-        let Update { device, state, detections, .. } = update;
+        let Update { device, state, detections, follows_edit, .. } = update;
         for mut detection in detections.drain(..) {
             self.take_back(&mut detection, state);
             for place in 0..self.alerts.len() {
@@ -94,6 +94,9 @@ impl OpenAlerts {
             let confirmed = own.clone().any(|incident| incident.confirmed);
             if affected && state.has_several_gpus {
                 open.note_gpus(device, own.filter_map(|one| one.gpu_uuid.clone()).collect());
+            }
+            if *follows_edit && !affected {
+                open.withdraw(device);
             }
             open.note(device, affected, confirmed);
         }
@@ -203,6 +206,8 @@ impl OpenAlerts {
                 sizes: BTreeMap::new(),
                 boundary: boundary.fleet,
                 past_limit: false,
+                outdated_diagnosis: None,
+                is_withdrawn: false,
                 earlier_states: Vec::new(),
                 confirmed: false,
             },
@@ -318,6 +323,7 @@ impl OpenAlert {
         let members = &mut self.tracked.tracking.members;
         if members.get(device).is_some_and(|&affected| affected) != affected {
             members.insert(device.clone(), affected);
+            self.tracked.tracking.is_withdrawn = false;
             self.changed = true;
         }
         if confirmed && !self.tracked.tracking.confirmed {

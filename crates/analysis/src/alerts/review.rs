@@ -95,6 +95,7 @@ impl<'a> Review<'a> {
         let sharing =
             if has_several { self.dataset.serials_in_turn(device) } else { BTreeSet::new() };
         let shared_before = std::mem::replace(&mut state.sharing_serials, sharing);
+        update.follows_edit = edited;
         update.incidents_changed = edited
             || state.incidents != before
             || state.sharing_serials != shared_before

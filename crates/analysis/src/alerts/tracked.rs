@@ -11,6 +11,7 @@ use super::{
     boundary::FleetBoundary,
     trigger::Trigger,
 };
+use crate::data::Shift;
 
 /// An alert, with what tells who belongs to it.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,6 +40,12 @@ pub struct Tracking {
     /// Its devices are past a limit on names. That is a failure which no run of theirs can end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub past_limit: bool,
+    /// The diagnosis, while a correction has made its cause another than this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) outdated_diagnosis: Option<(Vec<Shift>, String)>,
+    /// The last device to leave it did so by an edit of its runs or by retiring, and has not recovered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_withdrawn: bool,
     /// Each state that it has left, in order.
     pub(super) earlier_states: Vec<AlertState>,
     /// Whether further runs have shown it, which may be after its acknowledgement.

@@ -21,11 +21,18 @@ pub struct Update {
     pub state: DeviceState,
     pub(super) detections: Vec<Detection>,
     pub(super) incidents_changed: bool,
+    pub(super) follows_edit: bool,
 }
 
 impl Update {
     pub fn unchanged(device: DeviceName, state: DeviceState) -> Self {
-        Self { device, state, detections: Vec::new(), incidents_changed: false }
+        Self {
+            device,
+            state,
+            detections: Vec::new(),
+            incidents_changed: false,
+            follows_edit: false,
+        }
     }
 
     /// For a device that is back in the fleet, and so in the alerts of its incidents.

@@ -1,6 +1,6 @@
 //! Chooses the advice that a comparison gives.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use warpwatch_protocol::{Code, FactKind, FactName};
 
@@ -35,10 +35,14 @@ pub(super) fn advice(comparison: &Comparison, request: &Request, groups: &Groups
         names(rows.iter().filter(|row| row.is_edited() && row.subject.measure.is_none()))
             .map(Advice::UndoEdit),
     );
-    if comparison.hardware.is_overridden()
-        || comparison.doubted(Doubt::TooFewDevices).next().is_some()
-    {
+    let unsettled =
+        BTreeSet::from_iter(comparison.doubted(Doubt::TooFewDevices).map(|row| &row.class));
+    if comparison.hardware.is_overridden() {
         advice.push(settle(groups.compared.iter().rev(), comparison));
+    } else if let Some(group) =
+        groups.compared.iter().rfind(|group| unsettled.contains(&group.name))
+    {
+        advice.push(settle([group].into_iter(), comparison));
     }
     advice.extend(
         comparison.slower_host.as_ref().map(|host| Advice::Interleave(host.devices.clone())),
@@ -69,7 +73,11 @@ pub(super) fn advice(comparison: &Comparison, request: &Request, groups: &Groups
 
 fn settle<'a>(groups: impl Iterator<Item = &'a Group<'a>>, comparison: &Comparison) -> Advice {
     let members = Vec::from_iter(groups.flat_map(|group| &group.members));
-    let first = Sides::from_fn(|role| members.iter().find(|member| member.ran(role)));
+    // The board that ran a side last is the likeliest to be there still.
+    let first = Sides::from_fn(|role| {
+        let ran = members.iter().filter(|member| member.ran(role));
+        ran.min_by_key(|member| Reverse(member.runs[role].last().and_then(|run| run.time)))
+    });
     let boards = first.map(|member| Some(member?.board.clone()));
     // A side may mix several values of a fact, and only those of one run can be run again.
     let latest = Sides::from_fn(|role| first[role]?.runs[role].last());

@@ -1,6 +1,6 @@
 //! The diagnosis: one sentence that says what, how much, where and why, and then the evidence.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use warpwatch_analysis::{
     compare::{
@@ -130,7 +130,8 @@ impl<'a> Writer<'a> {
         if !is_shown {
             sentences.extend(self.host());
         }
-        sentences.extend(self.first_loss().map(|text| text + &self.because(loss_suspects)));
+        let first_loss = self.first_loss().map(|text| text + &self.because(loss_suspects));
+        sentences.extend(first_loss.map(|text| text + &self.on_other_hardware()));
         sentences.extend(self.time_lost());
         sentences.extend(self.package());
         sentences.extend(self.failures(Rise::Likely));
@@ -172,15 +173,24 @@ impl<'a> Writer<'a> {
         if is_shown {
             sentences.extend(self.host());
         }
-        if benchmarks.iter().any(|row| row.method == Method::Observational)
-            && !hardware.is_overridden()
-        {
-            sentences.push(
-                "The sides ran on different devices, which may differ for other reasons".into(),
-            );
+        if !hardware.is_overridden() {
+            sentences.extend(self.different_devices());
         }
         sentences.extend(self.layers_not_tested());
         sentences
+    }
+
+    fn different_devices(&self) -> Option<String> {
+        let rows = self.comparison.benchmarks.iter();
+        let unpaired = rows.clone().filter(|row| row.method == Method::Observational);
+        let classes = BTreeSet::from_iter(unpaired.map(|row| &row.class));
+        classes.first()?;
+        let opening = if rows.clone().all(|row| classes.contains(&row.class)) {
+            "The sides".into()
+        } else {
+            format!("On {}, the sides", words::list_up_to(3, classes))
+        };
+        Some(format!("{opening} ran on different devices, which may differ for other reasons"))
     }
 
     /// It is a part of the headline, unless a regression matters more.
@@ -455,10 +465,6 @@ impl<'a> Writer<'a> {
     /// The losses after the first: those that are shown, and those that are not.
     fn other_losses(&self) -> impl Iterator<Item = String> {
         let losses = &self.losses;
-        let mut seen = BTreeSet::new();
-        let distinct = losses.iter().filter(|loss| {
-            seen.insert((&loss.row.subject.benchmark, self.loss_names.of(loss.row)))
-        });
         // Pairs stop at the first loss that is shown, when a small change in another says nothing.
         let is_cut_short = |loss: &Loss| {
             self.comparison.is_interleaved
@@ -467,23 +473,47 @@ impl<'a> Writer<'a> {
         };
         // The time lost has told of a profile's entries.
         let is_told =
-            |loss: &&Loss| (loss.share.is_some() && self.has_lost_time()) || is_cut_short(loss);
-        let (shown, unsure): (Vec<_>, Vec<_>) = distinct
-            .skip(1)
-            .filter(|loss| !is_told(loss))
-            .partition(|loss| loss.certainty == Certainty::Shown);
-        let one = move |loss: &Loss| {
-            let place = if loss.boards == losses[0].boards {
-                String::new()
-            } else {
-                self.place(&loss.boards)
-            };
-            format!("{} {}{place}{}", self.loss_names.of(loss.row), moved(loss), spread(loss))
+            |loss: &Loss| (loss.share.is_some() && self.has_lost_time()) || is_cut_short(loss);
+        let (shown, unsure): (Vec<_>, Vec<_>) = (self.by_benchmark().into_iter().skip(1))
+            .filter(|alike| !is_told(alike[0]))
+            .partition(|alike| alike[0].certainty == Certainty::Shown);
+        let one = move |alike: Vec<&Loss>| {
+            let boards = boards_of(&alike);
+            let place =
+                if boards == losses[0].boards { String::new() } else { self.place(&boards) };
+            let name = self.loss_names.of(alike[0].row);
+            format!("{name} {}{place}{}", moved_at_most(&alike), spread(alike[0]))
         };
         let lists = [("Also slower", shown), ("Also unconfirmed", unsure)].into_iter();
         lists.filter(|(_, losses)| !losses.is_empty()).map(move |(title, losses)| {
             format!("{title}: {}", words::list_up_to(3, losses.into_iter().map(one)))
         })
+    }
+
+    /// The losses of one benchmark that are equally sure, on all hardware classes. Both lists keep their order.
+    fn by_benchmark(&self) -> Vec<Vec<&Loss<'a>>> {
+        let (mut groups, mut places) = (Vec::<Vec<_>>::new(), BTreeMap::new());
+        for loss in &self.losses {
+            let key = (&loss.row.subject.benchmark, self.loss_names.of(loss.row), loss.certainty);
+            let place = *places.entry(key).or_insert(groups.len());
+            groups.resize_with(places.len(), Vec::new);
+            groups[place].push(loss);
+        }
+        groups
+    }
+
+    /// It is a part of the headline, which would otherwise count one class's devices against the whole fleet.
+    fn on_other_hardware(&self) -> String {
+        let mut others = self.by_benchmark().into_iter().next().unwrap_or_default();
+        others.retain(|loss| loss.row.class != self.losses[0].row.class);
+        if others.is_empty() {
+            return String::new();
+        }
+        format!(
+            ". On other hardware it {}{}",
+            moved_at_most(&others),
+            self.place(&boards_of(&others))
+        )
     }
 
     /// The layers that held, and what the pattern points to. A profile's entries have no such pattern.
@@ -576,16 +606,28 @@ impl<'a> Writer<'a> {
     }
 }
 
+fn boards_of<'a>(losses: &[&Loss<'a>]) -> BTreeSet<&'a Board> {
+    losses.iter().flat_map(|loss| &loss.boards).copied().collect()
+}
+
 fn moved(loss: &Loss) -> String {
-    let subject = &loss.row.subject;
-    match (loss.change, subject.better, &subject.unit) {
-        (None, ..) => {
-            format!("rose from zero to {}", subject.unit.human(loss.row.head.unwrap_or_default()))
+    moved_at_most(&[loss])
+}
+
+/// Of some losses of one benchmark, the largest first.
+fn moved_at_most(losses: &[&Loss]) -> String {
+    let Loss { row, change, .. } = losses[0];
+    let has_others = losses.iter().any(|other| other.row.class != row.class);
+    let size =
+        |change| format!("{}{}", if has_others { "up to " } else { "" }, words::size(change));
+    match (*change, row.subject.better, &row.subject.unit) {
+        (None, _, unit) => {
+            format!("rose from zero to {}", unit.human(row.head.unwrap_or_default()))
         }
-        (Some(-1.0), ..) => "fell to zero".into(),
-        (Some(change), Better::Higher, _) => format!("fell {}", words::size(change)),
-        (Some(change), _, Unit::Seconds) => format!("slowed by {}", words::size(change)),
-        (Some(change), ..) => format!("rose by {}", words::size(change)),
+        (Some(-1.0), ..) if !has_others => "fell to zero".into(),
+        (Some(change), Better::Higher, _) => format!("fell {}", size(change)),
+        (Some(change), _, Unit::Seconds) => format!("slowed by {}", size(change)),
+        (Some(change), ..) => format!("rose by {}", size(change)),
     }
 }
 

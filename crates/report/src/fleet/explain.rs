@@ -1,6 +1,6 @@
 //! The layout of an explanation.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
 use warpwatch_analysis::fleet::{Effect, Explanation, FailedCell, Grid, GridCell, Interaction};
@@ -81,9 +81,28 @@ pub fn entanglements(explanation: &Explanation) -> Vec<String> {
             let facts = run.facts.iter().map(|(name, value)| format!("{name}={value}"));
             format!(" To separate them, run {} on {}.", words::list(facts), run.board)
         });
-        format!("{} always moved together.{}", words::list(group), run.unwrap_or_default())
+        let (group, scope) = (words::list(group), scope(explanation, group));
+        format!("{group} always moved together{scope}.{}", run.unwrap_or_default())
     });
     sentences.collect()
+}
+
+/// Empty for a group that is inseparable in every benchmark and class.
+fn scope(explanation: &Explanation, group: &[String]) -> String {
+    let places = &explanation.inseparable_in[group];
+    if places.len() >= explanation.grids.iter().filter(|grid| grid.cells.len() > 1).count() {
+        return String::new();
+    }
+    let subjects = places.iter().map(|(subject, _)| subject);
+    let benchmarks = subjects.map(|own| {
+        names::at_sizes(names::short(&own.benchmark), own.size.as_deref().into_iter().collect())
+    });
+    let classes = BTreeSet::from_iter(places.iter().map(|(_, class)| class));
+    format!(
+        " for {} on {}",
+        words::list_up_to(3, BTreeSet::from_iter(benchmarks)),
+        words::list_up_to(3, classes)
+    )
 }
 
 fn notes(explanation: &Explanation) -> Vec<String> {

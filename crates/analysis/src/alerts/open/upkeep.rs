@@ -35,7 +35,7 @@ impl OpenAlerts {
 
     /// For a device that has left the fleet, or has no run left to judge.
     pub fn leave(&mut self, device: &DeviceName) {
-        self.alerts.iter_mut().for_each(|open| open.note(device, false, false));
+        self.alerts.iter_mut().for_each(|open| open.withdraw(device));
     }
 
     /// Returns to their alerts the incidents that an edit had withdrawn and that are found again.
@@ -99,16 +99,30 @@ impl OpenAlerts {
             }
             tracking.cause.shifts.retain(|shift| shift.from != shift.to);
             tracking.boundary.replace_value(fact, old, new);
-            if *tracking != before {
-                // It quotes the old values.
-                alert.diagnosis = None;
-                open.changed = true;
+            open.changed |= *tracking != before;
+            if tracking.cause.shifts != before.cause.shifts {
+                // It quotes the old values, which an undo may bring back.
+                if let Some(diagnosis) = alert.diagnosis.take() {
+                    tracking.outdated_diagnosis = Some((before.cause.shifts, diagnosis));
+                }
+                let valid = tracking
+                    .outdated_diagnosis
+                    .take_if(|(shifts, _)| *shifts == tracking.cause.shifts);
+                alert.diagnosis = valid.map(|(_, diagnosis)| diagnosis);
             }
         }
     }
 }
 
 impl OpenAlert {
+    /// Takes out a device that has not recovered.
+    pub(super) fn withdraw(&mut self, device: &DeviceName) {
+        if self.tracked.tracking.members.get(device) == Some(&true) {
+            self.note(device, false, false);
+            self.tracked.tracking.is_withdrawn = true;
+        }
+    }
+
     /// A correction may have given the same loss another cause.
     fn has_cause_of(&self, detection: &Detection) -> bool {
         let (own, other) = (&self.tracked.tracking.cause, &detection.cause);

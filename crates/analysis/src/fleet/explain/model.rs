@@ -89,6 +89,8 @@ impl<'a> Model<'a> {
             } else {
                 explanation.joint_effects.extend(self.joint_effects(&group));
             }
+            let places = explanation.inseparable_in.entry(names.clone()).or_default();
+            places.push((self.subject.clone(), self.class.into()));
             if explanation.inseparable.insert(names.clone()) {
                 explanation.separating_runs.extend(self.separating_run(&group, names, histories));
             }
@@ -259,7 +261,9 @@ impl<'a> Model<'a> {
             *value = self.values
                 [columns.rfind(|&column| self.fit.contrast(&[now], &[column]).is_none())?]
             .into();
-            Some(SeparatingRun { group: names.clone(), board: history.into(), facts })
+            // Where the benchmark failed in such a run, another would tell no more.
+            let was_run = history.runs.iter().any(|run| values(&run).as_ref() == Some(&facts));
+            (!was_run).then(|| SeparatingRun { group: names.clone(), board: history.into(), facts })
         };
         facts.into_iter().find_map(|fact| histories.iter().find_map(|history| on(fact, history)))
     }

@@ -38,6 +38,9 @@ pub struct Explanation {
     pub effects: Vec<Effect>,
     /// Facts that always moved together. `device` stands in a group whose fact never changed on one board.
     pub inseparable: BTreeSet<Vec<String>>,
+    /// For each of those groups, the benchmarks and classes in which it is inseparable.
+    #[serde(skip)]
+    pub inseparable_in: BTreeMap<Vec<String>, Vec<(Subject, String)>>,
     /// For each inseparable group, the cheapest run that would tell its facts apart.
     pub separating_runs: Vec<SeparatingRun>,
     /// What facts did together, or a fact with the devices. `fact`, `from` and `to` join theirs with `+`.
