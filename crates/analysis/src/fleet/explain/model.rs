@@ -262,7 +262,7 @@ impl<'a> Model<'a> {
                 [columns.rfind(|&column| self.fit.contrast(&[now], &[column]).is_none())?]
             .into();
             // Where the benchmark failed in such a run, another would tell no more.
-            let was_run = history.runs.iter().any(|run| values(&run).as_ref() == Some(&facts));
+            let was_run = history.runs.iter().any(|run| values(run).as_ref() == Some(&facts));
             (!was_run).then(|| SeparatingRun { group: names.clone(), board: history.into(), facts })
         };
         facts.into_iter().find_map(|fact| histories.iter().find_map(|history| on(fact, history)))
