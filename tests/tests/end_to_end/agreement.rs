@@ -243,15 +243,18 @@ fn after_each_edit_the_pages_are_those_of_a_collector_that_starts_anew() {
             }
             [json("/api/v1/facts"), fleet]
         };
+        // A review may bring a retired name back between two readings.
+        let agreed = |what: &str| {
+            let fresh = site.serve("");
+            wait_until(what, || views(&running) == views(&fresh));
+            views(&running)
+        };
         let mut before = views(&running);
         for edit in edits {
             site.run(edit).success();
-            let after = views(&running);
-            assert_ne!(after, before, "{edit}");
-            assert_eq!(after, views(&site.serve("")), "{edit}");
+            assert_ne!(agreed(edit), before, "{edit}");
             site.import(late.pop());
-            before = views(&running);
-            assert_eq!(before, views(&site.serve("")), "a late run after {edit}");
+            before = agreed(&format!("a late run after {edit}"));
         }
     }
 }
