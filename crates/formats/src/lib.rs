@@ -128,8 +128,12 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
 /// Reads a file of any known format. Errors are for people: print them with `{:#}`.
 pub fn read(bytes: &[u8], options: &Options) -> Result<Contents> {
     let mut contents = Paste::read(bytes, options, Reach::Labelled)?.into_contents();
-    contents.runs.iter_mut().flat_map(|run| &mut run.measurements).for_each(executions::forget);
+    contents.runs.iter_mut().for_each(forget_executions);
     Ok(contents)
+}
+
+fn forget_executions(run: &mut Run) {
+    run.measurements.iter_mut().for_each(executions::forget);
 }
 
 /// Reads a file run by run, for one that is too large to hold as runs.
@@ -137,13 +141,17 @@ pub fn stream<'a>(text: &'a Text, options: &'a Options) -> Result<Stream<'a>> {
     let stream = match find(text, options, Reach::Labelled)? {
         Found::Own(stream) => stream,
         Found::Other(paste) => {
-            let Contents { format, mut runs, notes, .. } = paste.into_contents();
-            runs.iter_mut().flat_map(|run| &mut run.measurements).for_each(executions::forget);
+            let Contents { format, runs, notes, .. } = paste.into_contents();
             Stream { format, runs: Box::new(runs.into_iter().map(Ok)), notes }
         }
     };
     let mut finish = finisher(options);
-    let finished = move |run: Result<Run>| run.and_then(|mut run| finish(&mut run).map(|()| run));
+    let finished = move |run: Result<Run>| {
+        let mut run = run?;
+        forget_executions(&mut run);
+        finish(&mut run)?;
+        Ok(run)
+    };
     Ok(Stream { runs: Box::new(stream.runs.map(finished)), ..stream })
 }
 
