@@ -67,13 +67,14 @@ impl Store {
         devices.into_iter().map(device).collect()
     }
 
-    /// Runs in the order of their arrival, with their facts and none of their measurements.
-    pub(in crate::store) async fn without_values(
-        &self,
-        condition: impl FnOnce(&mut Sql) -> &mut Sql,
-    ) -> Result<Dataset> {
+    /// These runs in the order of their arrival, with their facts and none of their measurements.
+    pub(in crate::store) async fn without_values(&self, numbers: &[i64]) -> Result<Dataset> {
         let mut sql = Sql::new("SELECT facts, device, id, time, place");
-        condition(sql.where_judged()).push(" ORDER BY number");
+        // The list may not be empty.
+        sql.where_judged()
+            .push("number IN ")
+            .list(numbers.iter().chain(&[0]))
+            .push(" ORDER BY number");
         let (rows, mut loader) = (sql.query().fetch_all(&self.pool).await?, Loader::default());
         for row in &rows {
             loader.facts.want(TermId(row.try_get(0)?));

@@ -75,6 +75,6 @@ impl Store {
             rows.extend(sql.query().fetch_optional(&self.pool).await?);
         }
         let numbers = rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<i64>, _>>()?;
-        self.without_values(|sql| sql.push("number IN ").list(numbers.iter().chain(&[0]))).await
+        self.without_values(&numbers).await
     }
 }
